@@ -1,0 +1,21 @@
+//! Plain types that the stages share. Nothing here imports a stage.
+
+mod access;
+mod error;
+mod format;
+mod record;
+mod scalar;
+mod schema;
+mod source;
+mod time;
+
+pub use access::Access;
+pub use error::{Context, Error, Response, Result, printable, suggestion};
+pub use format::{Compression, Encoding, Format, ParquetTimestamps, Payload};
+pub use record::{Parsed, RecordSpan, Reject};
+pub use scalar::{CellText, parse_boolean, parse_decimal, write_decimal};
+pub use schema::{Column, ColumnType, Schema};
+pub use source::{
+    BLOCK_BYTES, Block, CursorChange, CursorKey, Ending, Framer, Origin, RECORD_BYTES_MAX,
+};
+pub use time::{HOUR, MINUTE, Micros, SECOND, micros_of, now, timestamp_of};

@@ -1,0 +1,1 @@
+//! Drives the real binary in a scratch directory.
