@@ -8,6 +8,7 @@ mod scalar;
 mod schema;
 mod source;
 mod time;
+mod totals;
 
 pub use access::Access;
 pub use error::{Context, Error, Response, Result, printable, suggestion};
@@ -19,3 +20,4 @@ pub use source::{
     BLOCK_BYTES, Block, CursorChange, CursorKey, Ending, Framer, Origin, RECORD_BYTES_MAX,
 };
 pub use time::{HOUR, MINUTE, Micros, SECOND, micros_of, now, timestamp_of};
+pub use totals::Totals;
