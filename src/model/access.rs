@@ -10,7 +10,10 @@ pub struct Access {
     pub properties: BTreeMap<String, String>,
     pub user: Option<String>,
     pub keytab: Option<PathBuf>,
+    /// In full, as the keytab spells it.
     pub principal: Option<String>,
+    /// A Kerberos credential cache, named as in `KRB5CCNAME`.
+    pub ticket_cache: Option<String>,
     pub access_key_id: Option<String>,
     pub secret_access_key: Option<String>,
 }

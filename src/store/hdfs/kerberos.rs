@@ -1,0 +1,117 @@
+//! The Kerberos identity of one store.
+//!
+//! A keytab gets a ticket cache of its own, in memory. libkrb5 fills it at each new connection,
+//! and logs in again once half of a ticket's life has passed.
+
+use hdfs_native::ClientBuilder;
+
+use super::keytab;
+use crate::model::{Error, Result};
+use crate::store::StoreOptions;
+
+/// With nothing set, this is whoever owns the default ticket cache.
+#[derive(Clone)]
+pub struct Login(KerberosCredentials);
+
+impl Login {
+    /// `None` for simple authentication.
+    pub fn resolve(options: &StoreOptions, authentication: Option<&str>) -> Result<Option<Self>> {
+        let credentials = match (&options.keytab, &options.ticket_cache, &options.principal) {
+            (Some(_), Some(_), _) => {
+                return Err(Error::config("both `keytab` and `ticket_cache` are set")
+                    .hint("keep one of them")
+                    .key("ticket_cache"));
+            }
+            (Some(path), None, wanted) => KerberosCredentials {
+                principal: Some(keytab::choose_principal(path, wanted.as_deref())?),
+                keytab: Some(format!("FILE:{}", path.display())),
+                // Left to itself, hdfs-native leaks a new cache with each client.
+                cache: Some(format!("MEMORY:logferry-{}", uuid::Uuid::new_v4())),
+            },
+            (None, Some(_), None) => {
+                return Err(Error::config("`ticket_cache` is set without `principal`")
+                    .hint("set `principal` to the default principal that klist shows for it")
+                    .key("ticket_cache"));
+            }
+            (None, cache, Some(principal)) => KerberosCredentials {
+                principal: Some(principal.clone()),
+                keytab: None,
+                cache: cache.clone(),
+            },
+            (None, None, None) => {
+                if !authentication.is_some_and(|name| name.eq_ignore_ascii_case("kerberos")) {
+                    return Ok(None);
+                }
+                KerberosCredentials::default()
+            }
+        };
+        Ok(Some(Self(credentials)))
+    }
+
+    pub fn principal(&self) -> Option<&str> {
+        self.0.principal.as_deref()
+    }
+
+    pub fn apply(&self, mut builder: ClientBuilder) -> ClientBuilder {
+        if let Some(principal) = &self.0.principal {
+            builder = builder.with_kerberos_principal(principal);
+        }
+        if let Some(keytab) = &self.0.keytab {
+            builder = builder.with_kerberos_keytab(keytab);
+        }
+        if let Some(cache) = &self.0.cache {
+            builder = builder.with_kerberos_cache(cache);
+        }
+        builder
+    }
+
+    pub fn describe(&self) -> String {
+        let source = match (&self.0.keytab, &self.0.cache) {
+            (Some(keytab), _) => format!("the keytab {}", keytab.trim_start_matches("FILE:")),
+            (None, Some(cache)) => format!("the ticket cache {cache}"),
+            (None, None) => "the default ticket cache".to_owned(),
+        };
+        match self.principal() {
+            Some(principal) => format!("as {principal} from {source}"),
+            None => format!("from {source}"),
+        }
+    }
+
+    /// hdfs-native logs in when it connects.
+    pub fn log_in(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Words a failure that libkrb5 reported.
+    pub fn explain(&self, text: &str) -> Error {
+        let cause = text.rsplit("more information: ").next().unwrap_or(text).trim();
+        let message = format!("Kerberos login {} failed: {cause}", self.describe());
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.contains(phrase));
+        if says(&["Cannot contact any KDC", "Cannot resolve network address"]) {
+            return Error::retry(message).hint("check that the KDC in krb5.conf is up");
+        }
+        let hint = if says(&["Clock skew", "not yet valid", "in the future"]) {
+            "this host's clock differs from the KDC's; set it with NTP"
+        } else if says(&["Cannot find KDC", "Cannot determine realm", "default realm"]) {
+            "add the realm and its KDC to /etc/krb5.conf, or point KRB5_CONFIG at a file that has them"
+        } else if says(&["Server"]) && says(&["not found in Kerberos database"]) {
+            "check dfs.namenode.kerberos.principal, and the NameNode's name in DNS"
+        } else if says(&["not found in Kerberos database", "revoked", "has expired"])
+            && self.0.keytab.is_some()
+        {
+            "the KDC does not accept this principal; check `principal`"
+        } else if self.0.keytab.is_some() {
+            "the keytab may be older than the principal's key; export it again"
+        } else {
+            "run kinit, or set `keytab` so that logferry logs in by itself"
+        };
+        Error::config(message).hint(hint)
+    }
+}
+
+#[derive(Clone, Default)]
+struct KerberosCredentials {
+    principal: Option<String>,
+    keytab: Option<String>,
+    cache: Option<String>,
+}
