@@ -74,7 +74,7 @@ impl ColumnType {
             ("decimal" | "numeric", []) => decimal(10, 0),
             ("decimal" | "numeric", &[precision]) => decimal(precision, 0),
             ("decimal" | "numeric", &[precision, scale]) => decimal(precision, scale),
-            ("varchar", &[length @ 1..]) => Some(Self::Varchar(length)),
+            ("varchar", &[length @ 1..=u16::MAX]) => Some(Self::Varchar(length)),
             ("char", &[length @ 1..=255]) => Some(Self::Char(length as u8)),
             (_, []) => TYPE_NAMES.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind),
             _ => None,
