@@ -140,6 +140,13 @@ save_settings() {
 # print_env NAME VALUE...: prints assignments for a shell's `eval`.
 print_env() { printf 'export %s=%q\n' "$@"; }
 
+# Turns lines of NAME=VALUE into Hadoop's XML.
+to_xml() {
+  echo '<configuration>'
+  sed -n 's|^\([^=]*\)=\(.*\)|  <property><name>\1</name><value>\2</value></property>|p'
+  echo '</configuration>'
+}
+
 # --- Processes ---
 
 # Prints when a live process began. With its pid, that names it for good: pids are reused.

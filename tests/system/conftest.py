@@ -8,10 +8,13 @@ from harness import FULL, Logferry, find_binary
 from harness_servers import Hdfs, Kdc, Minio, port_block
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if FULL:
         for item in items:
             item.add_marker(pytest.mark.timeout(0), append=False)
+    else:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 @pytest.fixture(scope="session")

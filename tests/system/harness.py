@@ -81,6 +81,11 @@ def to_toml(value: object) -> str:
     return json.dumps(value, default=str, ensure_ascii=False)
 
 
+def cpu_seconds(pid: int) -> float:
+    # The id that clock_getcpuclockid(3) gives. /proc counts in ticks, too coarse for an idle service.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 class Process:
     """A program in the background, with its standard output and error in one file."""
 
@@ -135,8 +140,7 @@ class Process:
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        # The id that clock_getcpuclockid(3) gives. /proc counts in ticks, too coarse for an idle service.
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_seconds(self.pid)
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
