@@ -6,7 +6,8 @@ use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
 
-use flate2::{Compress, Crc, FlushCompress, Status};
+use crc32fast::Hasher as Crc;
+use flate2::{Compress, FlushCompress, Status};
 use zstd::zstd_safe::CParameter;
 
 use super::Out;
@@ -73,7 +74,7 @@ impl Piece {
             deflater.reset();
             let flush = if self.is_last { FlushCompress::Finish } else { FlushCompress::Sync };
             // Room for the worst case: a flush that is cut short and resumed gives other bytes.
-            self.deflated.reserve(self.text.len() + self.text.len() / 4 + 64);
+            self.deflated.reserve_exact(self.text.len() + self.text.len() / 4 + 64);
             let status = deflater.compress_vec(&self.text, &mut self.deflated, flush)?;
             let is_whole = deflater.total_in() == self.text.len() as u64
                 && self.deflated.len() < self.deflated.capacity()
@@ -128,7 +129,8 @@ impl<'a> Joiner<'a> {
         self.crc.combine(&piece.crc);
         if piece.is_last {
             // The trailer holds the length modulo 2^32.
-            let trailer = [self.crc.sum(), self.text_bytes as u32].map(u32::to_le_bytes);
+            let trailer =
+                [self.crc.clone().finalize(), self.text_bytes as u32].map(u32::to_le_bytes);
             self.emit(trailer.as_flattened())?;
         }
         Ok(())

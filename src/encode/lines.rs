@@ -14,7 +14,9 @@ use super::{Encoder, Gathered, Out, check_rows, undecodable};
 use crate::model::{Compression, Encoding, Error, Payload, Result};
 
 const PIECE_BYTES: usize = 512 << 10;
-const PIECES_IN_FLIGHT_MAX: usize = 5;
+/// Rows grow as they become text.
+const PIECE_ROWS_BYTES: usize = PIECE_BYTES / 2;
+const PIECES_IN_FLIGHT_MAX: usize = 4;
 /// Small enough that even a null's key and text, in every cell, make a piece of a few MiB at most.
 const PIECE_CELLS: usize = 1 << 16;
 
@@ -103,7 +105,7 @@ impl LineEncoder<'_> {
             let length = step.min(rows.num_rows() - start);
             self.rows.push(rows.slice(start, length));
             self.cells += length * width;
-            if self.rows.memory_bytes() >= PIECE_BYTES || self.cells >= PIECE_CELLS {
+            if self.rows.memory_bytes() >= PIECE_ROWS_BYTES || self.cells >= PIECE_CELLS {
                 self.dispatch()?;
             }
         }

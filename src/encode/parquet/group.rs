@@ -13,7 +13,7 @@ use parquet::errors::Result;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::spill::Spill;
-use super::tuning::{self, WRITERS_BYTES_MAX};
+use super::tuning::{Tuning, tune};
 use super::types::{self, Types};
 
 const ROWS_MAX: usize = 1 << 20;
@@ -25,6 +25,7 @@ const POOLED_ROWS_MIN: usize = 256;
 pub struct RowGroup {
     schema: SchemaRef,
     writers: Vec<ArrowColumnWriter>,
+    writers_bytes_max: usize,
     spill: Spill,
     rows: usize,
 }
@@ -34,16 +35,17 @@ impl RowGroup {
         types: &Types,
         codec: Compression,
         scratch: &Path,
-        sample: &[RecordBatch],
+        first: &[RecordBatch],
     ) -> Result<Self> {
-        let properties = Arc::new(tuning::properties(&types.arrow, codec, sample));
+        let Tuning { properties, writers_bytes_max } = tune(&types.arrow, codec, first);
+        let properties = Arc::new(properties);
         // The factory takes its types and properties from a file writer, and from nowhere else.
         let template = SerializedFileWriter::new(io::sink(), types.in_writers.clone(), properties)?;
         let spill = Spill::new(scratch);
         let writers = ArrowRowGroupWriterFactory::try_new(&template, types.arrow.clone())?
             .with_page_store_factory(Arc::new(spill.clone()))
             .create_column_writers(0)?;
-        Ok(Self { schema: types.arrow.clone(), writers, spill, rows: 0 })
+        Ok(Self { schema: types.arrow.clone(), writers, writers_bytes_max, spill, rows: 0 })
     }
 
     pub fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
@@ -69,7 +71,7 @@ impl RowGroup {
 
     pub fn is_full(&self) -> bool {
         let held: usize = self.writers.iter().map(ArrowColumnWriter::memory_size).sum();
-        held >= WRITERS_BYTES_MAX
+        held >= self.writers_bytes_max
             || self.rows >= ROWS_MAX
             || self.bytes_estimate() >= BYTES_MAX
             || self.spill.has_failed()

@@ -3,6 +3,7 @@
 //! Rows are encoded in rounds. While the pool runs one, the caller gathers the next.
 
 mod group;
+mod sample;
 mod spill;
 mod tuning;
 mod types;

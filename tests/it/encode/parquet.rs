@@ -1,14 +1,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{BinaryArray, RecordBatch};
+use arrow_array::{BinaryArray, Int64Array, RecordBatch};
 use arrow_select::concat::concat_batches;
 use bytes::Bytes;
 use logferry::model::{
     Column, ColumnType, Compression, Encoding, Format, ParquetTimestamps, Payload, Schema,
 };
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type;
+use parquet::basic::{self, Type};
 use parquet::file::metadata::ParquetMetaData;
 
 use super::{EVERY_TYPE, encode_in, encode_rows, encoding, random_rows, seeded};
@@ -58,7 +58,7 @@ fn every_type_comes_back_with_and_without_a_dictionary() {
             let footer = round_trip(&Encoding { timestamps, ..snappy() }, &schema, &batches);
             let chunk = |name| footer.row_group(0).column(schema.index_of(name).unwrap());
             assert_eq!(chunk("ts").column_type(), physical);
-            for name in ["i64", "s", "ts"] {
+            for name in ["i64", "s", "b"] {
                 assert_eq!(chunk(name).dictionary_page_offset().is_some(), has_dictionary);
             }
             assert!(chunk("i64").statistics().is_some() && chunk("s").statistics().is_none());
@@ -88,6 +88,17 @@ fn a_dictionary_that_stops_paying_loses_no_value() {
 }
 
 #[test]
+fn snappy_is_spared_only_the_columns_that_it_cannot_shrink() {
+    let schema = "random binary, ordinary bigint".parse().unwrap();
+    let random = random_rows(&schema, 5000, u64::MAX, &mut seeded()).column(0).clone();
+    let ordinary = Arc::new(Int64Array::from_iter_values(0..5000));
+    let rows = RecordBatch::try_new(schema.arrow(), vec![random, ordinary]).unwrap();
+    let footer = round_trip(&snappy(), &schema, &[rows]);
+    let codecs = footer.row_group(0).columns().iter().map(|chunk| chunk.compression());
+    assert!(codecs.eq([basic::Compression::UNCOMPRESSED, basic::Compression::SNAPPY]));
+}
+
+#[test]
 fn a_row_group_outgrows_memory_by_way_of_scratch() {
     let (schema, batches) = noise(300, 100_000);
     assert_eq!(round_trip(&snappy(), &schema, &batches).num_row_groups(), 1);
@@ -114,7 +125,8 @@ fn two_hundred_columns_come_back_with_each_codec() {
     let kinds = [ColumnType::String, ColumnType::BigInt, ColumnType::Timestamp];
     let schema: Schema = (0..200).map(|i| Column::new(&format!("c{i}"), kinds[i % 3])).collect();
     let batches = vec![random_rows(&schema, 500, 200, &mut seeded()); 6];
-    for compression in [Compression::Snappy, Compression::Gzip, Compression::Zstd] {
+    assert_eq!(round_trip(&snappy(), &schema, &batches).num_row_groups(), 1);
+    for compression in [Compression::Gzip, Compression::Zstd] {
         round_trip(&encoding(Format::Parquet, compression), &schema, &batches);
     }
 }

@@ -1,0 +1,67 @@
+//! What a column's first values say about the rest.
+
+use std::hash::BuildHasher;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::DataType;
+use foldhash::fast::FixedState;
+
+const VALUES_MAX: usize = 2048;
+const TRIAL_BYTES: usize = 8 << 10;
+
+#[derive(Default)]
+pub struct Sample {
+    pub values: usize,
+    pub distinct: usize,
+    pub distinct_bytes: usize,
+    /// The values seen just once, which foretell how fast new ones will keep coming.
+    pub singles: usize,
+    /// The first values, end to end.
+    head: Vec<u8>,
+}
+
+impl Sample {
+    /// Leaves out nulls. The column is not boolean.
+    pub fn of(batches: &[RecordBatch], column: usize) -> Self {
+        let mut sample = Self::default();
+        let mut seen = Vec::new();
+        for array in batches.iter().map(|rows| rows.column(column)) {
+            if seen.len() == VALUES_MAX {
+                break;
+            }
+            visit_values(array, VALUES_MAX - seen.len(), |value| {
+                seen.push((FixedState::default().hash_one(value), value.len()));
+                let room = TRIAL_BYTES - sample.head.len();
+                sample.head.extend_from_slice(&value[..value.len().min(room)]);
+            });
+        }
+        seen.sort_unstable();
+        for equal in seen.chunk_by(PartialEq::eq) {
+            sample.distinct_bytes += equal[0].1;
+            sample.distinct += 1;
+            sample.singles += usize::from(equal.len() == 1);
+        }
+        Self { values: seen.len(), ..sample }
+    }
+
+    pub fn recurs(&self, share_min: f64) -> bool {
+        (self.values - self.distinct) as f64 >= self.values as f64 * share_min
+    }
+
+    /// Whether there is next to nothing for Snappy to find, as in random ids. LZ4 stands in for it.
+    pub fn is_noise(&self) -> bool {
+        self.head.len() == TRIAL_BYTES
+            && lz4_flex::block::compress(&self.head).len() > TRIAL_BYTES / 100 * 95
+    }
+}
+
+fn visit_values(array: &dyn Array, count_max: usize, visit: impl FnMut(&[u8])) {
+    let data = array.to_data();
+    let value = |row: usize| match (data.data_type(), data.data_type().primitive_width()) {
+        (_, Some(width)) => &data.buffers()[0][(data.offset() + row) * width..][..width],
+        (DataType::Binary, _) => array.as_binary::<i32>().value(row),
+        _ => array.as_string::<i32>().value(row).as_bytes(),
+    };
+    (0..data.len()).filter(|&row| data.is_valid(row)).take(count_max).map(value).for_each(visit);
+}
