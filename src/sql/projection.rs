@@ -1,0 +1,127 @@
+//! The select list: what `*` stands for, what each column is called, and what must stay hidden.
+
+use super::bind::{Binder, column_name};
+use super::expr::Expr;
+use super::extra::EXTRA;
+use super::place::Place;
+use super::syntax::{Form, Item, Node, Star};
+use super::types::is_text;
+use crate::model::{Column, ColumnType, Result, Schema};
+
+/// Columns that, by their names, repeat other fields. A `*` that hides any field leaves them out.
+const WHOLE_RECORDS: [&str; 12] = [
+    EXTRA,
+    "_raw",
+    "_record",
+    "_line",
+    "raw",
+    "record",
+    "line",
+    "raw_line",
+    "raw_log",
+    "raw_message",
+    "event_original",
+    "log_original",
+];
+
+#[derive(Default)]
+pub struct Projection {
+    pub schema: Schema,
+    pub values: Vec<Expr>,
+    /// The columns that `*` left out unasked.
+    pub withheld: Vec<String>,
+}
+
+enum Source<'a> {
+    Column(String),
+    Computed(&'a Node),
+}
+
+struct Output<'a> {
+    place: Place,
+    name: String,
+    source: Source<'a>,
+}
+
+impl<'a> Source<'a> {
+    fn of(node: &'a Node, tables: &[String]) -> Self {
+        match &node.form {
+            Form::Column { table, name } => Self::Column(column_name(table.as_ref(), name, tables)),
+            _ => Self::Computed(node),
+        }
+    }
+}
+
+pub fn plan(items: &[Item], stars: &Schema, binder: Binder) -> Result<Projection> {
+    let (mut projection, mut outputs) = (Projection::default(), Vec::new());
+    for item in items {
+        match item {
+            Item::Star(star) => expand(star, stars, binder, &mut outputs, &mut projection.withheld)?,
+            Item::Value { node, alias } => {
+                let source = Source::of(node, binder.tables);
+                let (place, name) = match (alias, &source) {
+                    (Some(alias), _) => (alias.place, alias.text.clone()),
+                    (None, Source::Column(name)) => (node.place, name.clone()),
+                    (None, Source::Computed(_)) => (node.place, format!("_c{}", outputs.len())),
+                };
+                outputs.push(Output { place, name, source });
+            }
+        }
+    }
+    let shown = |name: &&str| {
+        outputs.iter().any(|it| matches!(&it.source, Source::Column(column) if column == name))
+    };
+    let hidden: Vec<_> = stars.names().filter(|name| !shown(name)).map(String::from).collect();
+    projection.withheld.retain(|name| !outputs.iter().any(|output| output.name == *name));
+    let binder = Binder { hidden: &hidden, ..binder };
+    for Output { place, name, source } in outputs {
+        let value = match source {
+            Source::Column(column) => binder.column(place, &column)?,
+            Source::Computed(node) => binder.bind(node)?,
+        };
+        if projection.schema.names().any(|taken| taken == name) {
+            return Err(place
+                .error(format_args!("two columns are called `{name}`"))
+                .hint(format!("to change one that * gives, write * REPLACE (... AS {name})")));
+        }
+        projection.schema.columns.push(Column { name, kind: value.kind() });
+        projection.values.push(value);
+    }
+    Ok(projection)
+}
+
+fn expand<'a>(
+    star: &'a Star,
+    stars: &Schema,
+    binder: Binder,
+    outputs: &mut Vec<Output<'a>>,
+    withheld: &mut Vec<String>,
+) -> Result<()> {
+    let named: Vec<_> = star.except.iter().chain(star.replace.iter().map(|it| &it.0)).collect();
+    for (index, name) in named.iter().enumerate() {
+        if stars.index_of(&name.text).is_none() {
+            return Err(binder.unknown(name.place, "column", &name.text, stars.names()));
+        }
+        if named[..index].iter().any(|earlier| earlier.text == name.text) {
+            return Err(name.place.error(format_args!("`{}` is named twice", name.text)));
+        }
+    }
+    let hides = named.iter().any(|name| name.text != EXTRA);
+    for Column { name, kind } in &stars.columns {
+        if star.except.iter().any(|except| except.text == *name) {
+            continue;
+        }
+        let replacement = star.replace.iter().find(|(replaced, _)| replaced.text == *name);
+        let holds_text = is_text(*kind) || *kind == ColumnType::Binary;
+        let (place, source) = match replacement {
+            Some((_, node)) => (node.place, Source::of(node, binder.tables)),
+            None if hides && holds_text && WHOLE_RECORDS.contains(&name.as_str()) => {
+                withheld.push(name.clone());
+                continue;
+            }
+            None => (star.place, Source::Column(name.clone())),
+        };
+        outputs.push(Output { place, name: name.clone(), source });
+    }
+    Ok(())
+}
