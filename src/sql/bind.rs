@@ -81,7 +81,10 @@ impl Binder<'_> {
         let kind = self.input.columns[index].kind;
         let column = Expr { place, kind: Some(kind), form: expr::Form::Column(index) };
         if name == EXTRA && !self.hidden.is_empty() {
-            return extra::without(cast(column, ColumnType::String, Misfit::Fails, self.zone)?, self.hidden);
+            return extra::without(
+                cast(column, ColumnType::String, Misfit::Fails, self.zone)?,
+                self.hidden,
+            );
         }
         Ok(column)
     }
@@ -95,7 +98,8 @@ impl Binder<'_> {
         known: impl IntoIterator<Item = &'n str>,
     ) -> Error {
         let ordinary = name.len() <= 24 && name.bytes().filter(u8::is_ascii_digit).count() <= 3;
-        let shown = if ordinary && !self.near_secret { format!(" `{name}`") } else { String::new() };
+        let shown =
+            if ordinary && !self.near_secret { format!(" `{name}`") } else { String::new() };
         place.error(format_args!("unknown {what}{shown}")).hint(suggestion(name, known))
     }
 
@@ -106,8 +110,10 @@ impl Binder<'_> {
         self.near_secret |= function.takes_secrets;
         // A path into `_extra` asks for that very field.
         if name == "get_json_object"
-            && let [Node { form: Form::Column { .. }, .. }, Node { form: Form::Text { text, .. }, .. }] =
-                arguments
+            && let [
+                Node { form: Form::Column { .. }, .. },
+                Node { form: Form::Text { text, .. }, .. },
+            ] = arguments
             && text != "$"
         {
             self.hidden = &[];
@@ -128,8 +134,11 @@ impl Binder<'_> {
         let whole = whole.trim_start_matches('0');
         let exact =
             !digits.contains(['e', 'E']) && whole.len() + fraction.len() <= PRECISION_MAX.into();
-        let kind =
-            if exact { decimal(whole.len() as u8, fraction.len() as u8) } else { ColumnType::Double };
+        let kind = if exact {
+            decimal(whole.len() as u8, fraction.len() as u8)
+        } else {
+            ColumnType::Double
+        };
         cast(string(place, digits), kind, Misfit::Fails, self.zone)
     }
 }

@@ -1,11 +1,11 @@
 //! CAST, TRY_CAST and the conversions that operators and functions make unasked.
 
+use arrow_array::ArrowPrimitiveType;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
 };
-use arrow_array::ArrowPrimitiveType;
 use jiff::tz::TimeZone;
 
 use super::calendar;
@@ -31,9 +31,8 @@ pub fn cast(value: Expr, to: ColumnType, misfit: Misfit, zone: &TimeZone) -> Res
     if from == to || is_text(from) && to == ColumnType::String {
         return Ok(Expr { kind: Some(to), ..value });
     }
-    let either = |a: fn(ColumnType) -> bool, b: fn(ColumnType) -> bool| {
-        a(from) && b(to) || a(to) && b(from)
-    };
+    let either =
+        |a: fn(ColumnType) -> bool, b: fn(ColumnType) -> bool| a(from) && b(to) || a(to) && b(from);
     let allowed = either(is_text, |_| true)
         || either(is_time, is_time)
         || either(is_number, |other| is_number(other) || matches!(other, Boolean | Timestamp));
@@ -107,7 +106,9 @@ impl Conversion {
                 let mut read = self.doubles(values);
                 call.booleans(|row| Ok(read(row).ok_or(self.miss)? != 0.0))
             }
-            ColumnType::Timestamp => self.fill::<TimestampMicrosecondType>(call, self.times(values)),
+            ColumnType::Timestamp => {
+                self.fill::<TimestampMicrosecondType>(call, self.times(values))
+            }
             ColumnType::Date => {
                 let mut read = self.times(values);
                 self.fill::<Date32Type>(call, |row| Some(calendar::day_of(read(row)?, &self.zone)))

@@ -1,8 +1,8 @@
 //! Fits rows to a table's columns: by name, and without changing any value.
 
 use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow_ord::cmp;
 use arrow_buffer::BooleanBuffer;
+use arrow_ord::cmp;
 use jiff::tz::TimeZone;
 
 use super::Selected;
@@ -23,9 +23,11 @@ pub fn check_conform(from: &Schema, to: &Schema) -> Result<()> {
         let numbers = is_number(given) && is_number(*wanted) && !narrows;
         let bytes = is_text(given) && *wanted == ColumnType::Binary;
         if !(given == *wanted || is_text(*wanted) || numbers || bytes) {
-            return Err(Error::config(format!("column `{name}` is {given}, but {wanted} in the table"))
-                .hint(format!("write CAST(... AS {wanted}) AS {name} in `sql`"))
-                .key("table"));
+            return Err(Error::config(format!(
+                "column `{name}` is {given}, but {wanted} in the table"
+            ))
+            .hint(format!("write CAST(... AS {wanted}) AS {name} in `sql`"))
+            .key("table"));
         }
     }
     Ok(())

@@ -26,9 +26,15 @@ pub enum Form {
     Constant(ArrayRef),
     Call(Kernel, Vec<Expr>),
     /// AND is decided by a false operand, OR by a true one.
-    Logic { decided_by: bool, operands: Vec<Expr> },
+    Logic {
+        decided_by: bool,
+        operands: Vec<Expr>,
+    },
     /// The result of the first arm that holds, else null.
-    Choice { subject: Option<Box<Expr>>, arms: Vec<Arm> },
+    Choice {
+        subject: Option<Box<Expr>>,
+        arms: Vec<Arm>,
+    },
     /// The subject of the nearest `Choice` that has one.
     Subject,
 }
@@ -162,7 +168,8 @@ impl<'a> Batch<'a> {
         kernel: &dyn Fn(&mut Call) -> Computed,
     ) -> Values {
         let (kind, failures) = (expr.kind(), &mut self.failures);
-        let mut call = Call { arguments, wanted: wanted.clone(), kind, place: expr.place, failures };
+        let mut call =
+            Call { arguments, wanted: wanted.clone(), kind, place: expr.place, failures };
         // Arrow's own message may quote an operand.
         let array = kernel(&mut call).unwrap_or_else(|_| {
             wanted.set_indices().for_each(|row| call.fail(row, "the value cannot be computed"));

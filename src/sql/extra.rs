@@ -82,8 +82,15 @@ impl Scrubber<'_> {
     }
 
     /// Copies what may be shown of a member's value, and says whether that is anything.
-    fn value(&mut self, json: &mut Jiter, hidden: bool, depth: usize, out: &mut Out) -> Outcome<bool> {
-        let below = |name: &String| name.strip_prefix(&self.path).is_some_and(|it| it.starts_with('_'));
+    fn value(
+        &mut self,
+        json: &mut Jiter,
+        hidden: bool,
+        depth: usize,
+        out: &mut Out,
+    ) -> Outcome<bool> {
+        let below =
+            |name: &String| name.strip_prefix(&self.path).is_some_and(|it| it.starts_with('_'));
         let holds_hidden = self.path.is_empty() || self.hidden.iter().any(below);
         let peek = json.peek()?;
         if !hidden && holds_hidden && peek == Peek::Object && depth < DEPTH_MAX {

@@ -1,5 +1,7 @@
 //! The select list: what `*` stands for, what each column is called, and what must stay hidden.
 
+use std::collections::BTreeSet;
+
 use super::bind::{Binder, column_name};
 use super::expr::Expr;
 use super::extra::EXTRA;
@@ -56,7 +58,9 @@ pub fn plan(items: &[Item], stars: &Schema, binder: Binder) -> Result<Projection
     let (mut projection, mut outputs) = (Projection::default(), Vec::new());
     for item in items {
         match item {
-            Item::Star(star) => expand(star, stars, binder, &mut outputs, &mut projection.withheld)?,
+            Item::Star(star) => {
+                expand(star, stars, binder, &mut outputs, &mut projection.withheld)?
+            }
             Item::Value { node, alias } => {
                 let source = Source::of(node, binder.tables);
                 let (place, name) = match (alias, &source) {
@@ -68,10 +72,7 @@ pub fn plan(items: &[Item], stars: &Schema, binder: Binder) -> Result<Projection
             }
         }
     }
-    let shown = |name: &&str| {
-        outputs.iter().any(|it| matches!(&it.source, Source::Column(column) if column == name))
-    };
-    let hidden: Vec<_> = stars.names().filter(|name| !shown(name)).map(String::from).collect();
+    let hidden = hidden_fields(&outputs, stars, binder.tables);
     projection.withheld.retain(|name| !outputs.iter().any(|output| output.name == *name));
     let binder = Binder { hidden: &hidden, ..binder };
     for Output { place, name, source } in outputs {
@@ -88,6 +89,24 @@ pub fn plan(items: &[Item], stars: &Schema, binder: Binder) -> Result<Projection
         projection.values.push(value);
     }
     Ok(projection)
+}
+
+/// The fields that are left out, go into a computed column or lend it their name, unless they are
+/// also selected as they are.
+fn hidden_fields(outputs: &[Output], stars: &Schema, tables: &[String]) -> Vec<String> {
+    let mut hidden: BTreeSet<String> = stars.names().map(String::from).collect();
+    for output in outputs {
+        if let Source::Computed(node) = output.source {
+            hidden.insert(output.name.clone());
+            node.each_column(&mut |table, name| hidden.extend([column_name(table, name, tables)]));
+        }
+    }
+    for output in outputs {
+        if let Source::Column(name) = &output.source {
+            hidden.remove(name);
+        }
+    }
+    hidden.into_iter().collect()
 }
 
 fn expand<'a>(

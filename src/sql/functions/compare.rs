@@ -140,7 +140,8 @@ pub fn extreme(mut site: Site) -> Result<Expr> {
     site.call(kind, move |call| {
         let (rows, mut best) = (call.rows(), call.arguments[0].clone());
         for other in &call.arguments[1..] {
-            let wins = &compare(beats, other, &best)?.rows_that_are(true, rows) | &!&other.valid(rows);
+            let wins =
+                &compare(beats, other, &best)?.rows_that_are(true, rows) | &!&other.valid(rows);
             let choices: Vec<_> = wins.iter().map(usize::from).collect();
             let (arguments, wanted) = (&[best, other.clone()], call.wanted.clone());
             let mut pair = Call { arguments, wanted, failures: call.failures, ..*call };

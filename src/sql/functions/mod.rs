@@ -187,7 +187,10 @@ impl Site<'_> {
     fn constant(&self, index: usize) -> Result<Values> {
         self.arguments[index].as_constant().filter(|it| it.array.is_valid(0)).ok_or_else(|| {
             let (number, name) = (index + 1, self.name);
-            self.error_at(index, format!("argument {number} of `{name}` must be a constant, not null"))
+            self.error_at(
+                index,
+                format!("argument {number} of `{name}` must be a constant, not null"),
+            )
         })
     }
 

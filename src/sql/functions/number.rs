@@ -91,7 +91,8 @@ pub fn arithmetic(mut site: Site) -> Result<Expr> {
         return site.call(Double, move |call| double_results(call, |a, b| operation.double(a, b)));
     };
     let result = if (left, right) == (BigInt, BigInt) { BigInt } else { decimal(whole, scale) };
-    let factor = |kind| if operation == Operation::Multiply { 1 } else { power(scale - scale_of(kind)) };
+    let factor =
+        |kind| if operation == Operation::Multiply { 1 } else { power(scale - scale_of(kind)) };
     let factors = [factor(left), factor(right)];
     site.call(result, move |call| {
         let (a, b) = (unscaled(&call.arguments[0], left), unscaled(&call.arguments[1], right));

@@ -48,7 +48,8 @@ pub fn like(site: Site) -> Result<Expr> {
             Ok(Arc::new(kernels::like(&call.arguments[0], &call.arguments[1])?))
         });
     }
-    let regex = like_regex(&pattern, escape, ignore_case).ok_or_else(|| site.error_at(1, TOO_LONG))?;
+    let regex =
+        like_regex(&pattern, escape, ignore_case).ok_or_else(|| site.error_at(1, TOO_LONG))?;
     matcher(site, regex)
 }
 
@@ -151,7 +152,8 @@ fn replacement(written: &str, regex: &Regex) -> Option<Vec<Piece>> {
             regex.capture_names().position(|known| known == Some(&name))?
         } else {
             let with = |group: usize, digit: &char| {
-                Some(group * 10 + digit.to_digit(10)? as usize).filter(|it| *it < regex.captures_len())
+                Some(group * 10 + digit.to_digit(10)? as usize)
+                    .filter(|it| *it < regex.captures_len())
             };
             let mut group = with(0, &rest.next()?)?;
             while let Some(longer) = rest.peek().and_then(|digit| with(group, digit)) {

@@ -19,7 +19,8 @@ pub static FUNCTIONS: &[Function] = &[
     Function::plain("trim btrim", &[Text, Text], String, text::trim::<true, true>).optional(1),
     Function::plain("ltrim", &[Text, Text], String, text::trim::<true, false>).optional(1),
     Function::plain("rtrim", &[Text, Text], String, text::trim::<false, true>).optional(1),
-    Function::plain("substr substring", &[Text, Integer, Integer], String, text::substr).optional(1),
+    Function::plain("substr substring", &[Text, Integer, Integer], String, text::substr)
+        .optional(1),
     Function::plain("left", &[Text, Integer], String, text::left),
     Function::plain("right", &[Text, Integer], String, text::right),
     Function::plain("length char_length character_length", &[Bytes], Int, text::length),

@@ -37,7 +37,7 @@ pub fn date_format(site: Site) -> Result<Expr> {
             let tick = Some(time(row).div_euclid(pattern.grain));
             if tick != last {
                 last = None;
- written.clear();
+                written.clear();
                 pattern.write(time(row), &zone, &mut written).ok_or(OUT_OF_RANGE)?;
                 last = tick;
             }
@@ -157,7 +157,9 @@ pub fn shift(site: Site) -> Result<Expr> {
         let (time, amount) = (call.arguments[0].time(), call.arguments[1].integer());
         times(call, |row| {
             let span = match (length, unit.as_str()) {
-                (Some(length), _) => return time(row).checked_add(amount(row).checked_mul(length)?),
+                (Some(length), _) => {
+                    return time(row).checked_add(amount(row).checked_mul(length)?);
+                }
                 (None, "year") => Span::new().try_years(amount(row)),
                 (None, "month") => Span::new().try_months(amount(row)),
                 (None, _) => Span::new().try_days(amount(row)),

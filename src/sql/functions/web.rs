@@ -33,7 +33,12 @@ impl<'a> Url<'a> {
         let (authority, file) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let valid = protocol.starts_with(|c: char| c.is_ascii_alphabetic())
             && protocol.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-.".contains(&it));
-        valid.then_some(Self { protocol: Some(protocol), authority: Some(authority), file, fragment })
+        valid.then_some(Self {
+            protocol: Some(protocol),
+            authority: Some(authority),
+            file,
+            fragment,
+        })
     }
 
     fn host(&self) -> Option<&'a str> {

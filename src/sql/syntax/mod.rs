@@ -44,15 +44,35 @@ pub struct Node {
 
 pub enum Form {
     /// `table` is the part before the first dot, when there is one.
-    Column { table: Option<String>, name: String },
+    Column {
+        table: Option<String>,
+        name: String,
+    },
     Null,
     Boolean(bool),
-    Number { digits: String, long: bool },
-    Text { text: String, double_quoted: bool },
-    Cast { value: Box<Node>, to: ColumnType, or_null: bool },
+    Number {
+        digits: String,
+        long: bool,
+    },
+    Text {
+        text: String,
+        double_quoted: bool,
+    },
+    Cast {
+        value: Box<Node>,
+        to: ColumnType,
+        or_null: bool,
+    },
     /// Operators too, under their own spelling.
-    Call { name: String, arguments: Vec<Node> },
-    Case { subject: Option<Box<Node>>, arms: Vec<(Node, Node)>, otherwise: Option<Box<Node>> },
+    Call {
+        name: String,
+        arguments: Vec<Node>,
+    },
+    Case {
+        subject: Option<Box<Node>>,
+        arms: Vec<(Node, Node)>,
+        otherwise: Option<Box<Node>>,
+    },
     And(Vec<Node>),
     Or(Vec<Node>),
 }
@@ -93,7 +113,7 @@ impl Statement {
 }
 
 impl Node {
-    fn each_column(&self, visit: &mut Visit) {
+    pub fn each_column(&self, visit: &mut Visit) {
         match &self.form {
             Form::Column { table, name } => visit(table.as_ref(), name),
             Form::Null | Form::Boolean(_) | Form::Number { .. } | Form::Text { .. } => {}

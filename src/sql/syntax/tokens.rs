@@ -72,7 +72,8 @@ impl Dialect for Logs {
 pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens = Tokenizer::new(&Logs, sql).with_unescape(false).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| {
-        Place::from(error.location).error("a string, name or comment is not closed, or is malformed")
+        Place::from(error.location)
+            .error("a string, name or comment is not closed, or is malformed")
     })?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let mut starts_query = true;
