@@ -83,7 +83,7 @@ impl Reader {
             return Err(refuse(format!("its includes loop, or name over {FILES_MAX} files")));
         }
         let bytes = fs::read(file).map_err(|error| refuse(error.to_string()))?;
-        let text = String::from_utf8_lossy(&bytes);
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
         let document = Document::parse_with_options(text.trim_start(), options)
             .map_err(|error| refuse(error.to_string()))?;

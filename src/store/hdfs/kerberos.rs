@@ -3,6 +3,9 @@
 //! A keytab gets a ticket cache of its own, in memory. libkrb5 fills it at each new connection,
 //! and logs in again once half of a ticket's life has passed.
 
+use hadoop_native::HadoopError;
+use hadoop_native::security::gssapi::SpnegoSession;
+use hadoop_native::security::{ClientAuth, KerberosCredentials};
 use hdfs_native::ClientBuilder;
 
 use super::keytab;
@@ -77,9 +80,17 @@ impl Login {
         }
     }
 
-    /// hdfs-native logs in when it connects.
+    /// Gets a ticket unless a good one is cached; this blocks on the KDC. hdfs-native would do it
+    /// too, but reports every failure as "no valid SASL mechanism".
     pub fn log_in(&self) -> Result<()> {
-        Ok(())
+        // Making a session only acquires the credentials. The service is never contacted.
+        let auth = ClientAuth::new(self.0.clone());
+        match SpnegoSession::with_auth("host", "localhost", Some(auth)) {
+            Ok(_) => Ok(()),
+            Err(HadoopError::GSSAPIError(_, _, text)) => Err(self.explain(&text)),
+            Err(other) => Err(Error::config(format!("Kerberos is not available: {other}"))
+                .hint("install MIT Kerberos: libgssapi-krb5-2 on Debian, krb5-libs on RHEL")),
+        }
     }
 
     /// Words a failure that libkrb5 reported.
@@ -107,11 +118,4 @@ impl Login {
         };
         Error::config(message).hint(hint)
     }
-}
-
-#[derive(Clone, Default)]
-struct KerberosCredentials {
-    principal: Option<String>,
-    keytab: Option<String>,
-    cache: Option<String>,
 }

@@ -11,7 +11,7 @@ mod settings;
 mod upload;
 
 use std::io::{Read, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use hdfs_native::client::{FileStatus, ListStatusIterator};
 use hdfs_native::{Client, HdfsError};
@@ -19,7 +19,7 @@ use hdfs_native::{Client, HdfsError};
 use self::cluster::Cluster;
 use self::fault::Fault;
 use self::settings::Settings;
-use self::upload::{HdfsUpload, Shortage};
+use self::upload::{HdfsUpload, Pipelines};
 use super::reactor::ChunkReader;
 use super::{Backend, Entry, Finding, Kind, Store, StoreOptions, Upload};
 use crate::model::{Access, HOUR, Micros, Result, now};
@@ -49,13 +49,13 @@ const UNCHANGED: u64 = u64::MAX;
 
 fn configure(authority: &str, options: &StoreOptions) -> Result<Arc<dyn Backend>> {
     let cluster = Arc::new(Cluster::new(Settings::resolve(authority, options)?));
-    Ok(Arc::new(Hdfs { cluster, shortage: Arc::default() }))
+    Ok(Arc::new(Hdfs { cluster, pipelines: Arc::default() }))
 }
 
 #[derive(Clone)]
 struct Hdfs {
     cluster: Arc<Cluster>,
-    shortage: Arc<Shortage>,
+    pipelines: Arc<Mutex<Pipelines>>,
 }
 
 impl Hdfs {

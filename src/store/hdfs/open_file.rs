@@ -1,7 +1,7 @@
 //! A file that is open on HDFS: its deadlines, its syncs and the memory that it holds.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hdfs_native::HdfsError;
@@ -95,16 +95,22 @@ impl OpenFile {
         self.length
     }
 
-    /// Writes the first chunk and waits until every DataNode of the pipeline has it.
-    pub fn begin(&mut self, head: Bytes, patience: Duration, chunks: &Chunks) -> Result<(), Fault> {
-        if !head.is_empty() {
-            // The first byte sets the pipeline up, which takes a healthy cluster milliseconds.
-            let first = self.writer.write_bytes(head.slice(..1));
-            Fault::flatten(self.session.reactor.run(patience, first))?;
-            (self.has_pipeline, self.length) = (true, 1);
-            self.write(head.slice(1..), chunks)?;
-        }
-        self.sync(chunks)
+    /// Writes the first chunk, and waits until every DataNode of the pipeline has it. Gives the
+    /// time that it took to set the pipeline up, which may be at most `patience`.
+    pub fn begin(
+        &mut self,
+        mut head: Bytes,
+        patience: Duration,
+        chunks: &Chunks,
+    ) -> Result<Duration, Fault> {
+        let started = Instant::now();
+        let first_byte = self.writer.write_bytes(head.split_to(1));
+        Fault::flatten(self.session.reactor.run(patience, first_byte))?;
+        let setup_time = started.elapsed();
+        (self.has_pipeline, self.length) = (true, 1);
+        self.write(head, chunks)?;
+        self.sync(chunks)?;
+        Ok(setup_time)
     }
 
     pub fn write(&mut self, mut bytes: Bytes, chunks: &Chunks) -> Result<(), Fault> {

@@ -6,7 +6,6 @@
 //! with two replicas, as Hadoop's own client would, and given its full replication once closed.
 
 use std::io::{self, Write};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -25,13 +24,19 @@ const FULL_ATTEMPTS: u32 = 3;
 const ATTEMPTS_MAX: u32 = 24;
 const SHORTAGE_MEMORY: Duration = Duration::from_secs(60);
 
-/// When full pipelines last kept failing, and the replication that they were for.
+/// What recent uploads learned about the DataNodes.
 #[derive(Default)]
-pub struct Shortage(Mutex<Option<(Instant, u32)>>);
+pub struct Pipelines {
+    /// When full ones last kept failing, and the replication that they were for.
+    shortage: Option<(Instant, u32)>,
+    /// How long the last good one took to set up.
+    setup_time: Duration,
+}
 
-impl Shortage {
-    fn replication_wanted(&self) -> Option<u32> {
-        lock(&self.0).filter(|(since, _)| since.elapsed() < SHORTAGE_MEMORY).map(|(_, n)| n)
+impl Pipelines {
+    fn replication_owed(&self) -> Option<u32> {
+        let (since, replication) = self.shortage?;
+        (since.elapsed() < SHORTAGE_MEMORY).then_some(replication)
     }
 }
 
@@ -57,7 +62,7 @@ fn create(hdfs: &Hdfs, path: &str, is_reduced: bool) -> Result<OpenFile> {
 
 impl HdfsUpload {
     pub fn start(hdfs: &Hdfs, staging: &str, target: &str) -> Result<Self> {
-        let replication_owed = hdfs.shortage.replication_wanted();
+        let replication_owed = lock(&hdfs.pipelines).replication_owed();
         Ok(Self {
             file: create(hdfs, staging, replication_owed.is_some())?,
             hdfs: hdfs.clone(),
@@ -83,12 +88,17 @@ impl HdfsUpload {
     fn begin(&mut self, head: &Bytes) -> Result<()> {
         let patience = self.hdfs.cluster.settings.patience;
         let give_up = Instant::now() + 3 * patience;
+        // Short, since each try of a frozen node costs this much, but enough for a slow cluster.
+        let usual = (2 * lock(&self.hdfs.pipelines).setup_time).clamp(patience / 10, patience);
         let mut attempts = 0;
         loop {
-            // Short at first, since each try of a frozen node costs this much.
-            let setup_patience = patience / 10 + patience / 40 * attempts;
-            let Err(fault) = self.file.begin(head.clone(), setup_patience, &self.chunks) else {
-                return Ok(());
+            let setup_patience = usual + patience / 40 * attempts;
+            let fault = match self.file.begin(head.clone(), setup_patience, &self.chunks) {
+                Ok(setup_time) => {
+                    lock(&self.hdfs.pipelines).setup_time = setup_time;
+                    return Ok(());
+                }
+                Err(fault) => fault,
             };
             attempts += 1;
             let may_pass = fault.ends_session() || fault.is_retriable();
@@ -110,7 +120,7 @@ impl HdfsUpload {
                 "DataNodes are failing: writing {REDUCED_REPLICATION} replicas for now, \
                  and leaving it to HDFS to make {wanted} of them"
             );
-            *lock(&self.hdfs.shortage.0) = Some((Instant::now(), wanted));
+            lock(&self.hdfs.pipelines).shortage = Some((Instant::now(), wanted));
         }
         Ok(())
     }
