@@ -16,4 +16,5 @@ pub struct Access {
     pub ticket_cache: Option<String>,
     pub access_key_id: Option<String>,
     pub secret_access_key: Option<String>,
+    pub session_token: Option<String>,
 }

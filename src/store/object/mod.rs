@@ -176,6 +176,7 @@ impl Backend for ObjectStore {
             properties,
             access_key_id: self.options.access_key_id.clone().or(id),
             secret_access_key: self.options.secret_access_key.clone().or(secret),
+            session_token: self.options.session_token.clone(),
             ..Access::default()
         })
     }
