@@ -36,7 +36,7 @@ ruleset(name="ship") {{
 """
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def expected_of(origin: Path, bucket: str) -> pa.Table:
     return delivered.expect([origin.read_bytes()], bucket)
 
