@@ -50,7 +50,8 @@ pub(super) fn literal(text: &str) -> String {
         match c {
             '\\' => quoted.push_str("\\\\"),
             '\t' => quoted.push_str("\\t"),
-            '\'' | '"' | ';' | '{' | '\0'..='\x1f' | '\x7f' => {
+            '\'' => quoted.push_str("\\'"),
+            '"' | ';' | '{' | '\0'..='\x1f' | '\x7f' => {
                 quoted += &format!("\\{:03o}", u32::from(c));
             }
             _ => quoted.push(c),

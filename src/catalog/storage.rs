@@ -38,8 +38,17 @@ const TSV: Storage = Storage {
 };
 
 /// The one JSON SerDe that Hive 2.3, 3 and 4 all ship.
-const JSONL: Storage =
-    Storage { serde: "org.apache.hive.hcatalog.data.JsonSerDe", properties: &[], ..TEXT };
+const JSONL: Storage = Storage {
+    serde: "org.apache.hive.hcatalog.data.JsonSerDe",
+    // Hive 4 reads null unless a pattern has exactly as many digits as the fraction.
+    properties: &[(
+        "timestamp.formats",
+        "yyyy-MM-dd'T'HH:mm:ss'Z',yyyy-MM-dd'T'HH:mm:ss.S'Z',yyyy-MM-dd'T'HH:mm:ss.SS'Z',\
+         yyyy-MM-dd'T'HH:mm:ss.SSS'Z',yyyy-MM-dd'T'HH:mm:ss.SSSS'Z',\
+         yyyy-MM-dd'T'HH:mm:ss.SSSSS'Z',yyyy-MM-dd'T'HH:mm:ss.SSSSSS'Z'",
+    )],
+    ..TEXT
+};
 
 /// Properties that would make a reader misread our lines unless they have these values.
 const LINE_DEFAULTS: [(&str, &str); 3] = [
@@ -79,7 +88,7 @@ impl Declared<'_> {
         let format = if is(TEXT) {
             self.delimited_format(columns)?
         } else if self.serde.ends_with(".JsonSerDe") && self.input_format == JSONL.input_format {
-            Format::Jsonl
+            self.json_format(columns)?
         } else if self.serde.ends_with(".OrcSerde") {
             return Err(unsuitable("is stored as ORC"));
         } else {
@@ -95,14 +104,27 @@ impl Declared<'_> {
         if is_one_string && !self.properties.contains_key("escape.delim") {
             return Ok(Format::Text);
         }
-        if TSV.properties.iter().any(|(name, value)| !self.has(name, value)) {
-            let wanted = super::ddl::properties(TSV.properties, ", ");
-            return Err(Error::config("its text is not delimited and escaped as `tsv` is")
-                .hint(format!("if its files allow, ALTER TABLE ... SET SERDEPROPERTIES ({wanted})"))
-                .key("table"));
-        }
+        self.require(&TSV, "its text is not delimited and escaped as `tsv` is")?;
         self.keeps_default("serialization.null.format", "\\N")?;
         Ok(Format::Tsv)
+    }
+
+    fn json_format(&self, columns: &Schema) -> Result<Format> {
+        let has_timestamps = columns.columns.iter().any(|c| c.kind == ColumnType::Timestamp);
+        if has_timestamps && self.serde.starts_with("org.apache.") {
+            self.require(&JSONL, "it would not read the RFC 3339 timestamps of `jsonl`")?;
+        }
+        Ok(Format::Jsonl)
+    }
+
+    fn require(&self, storage: &Storage, problem: &str) -> Result<()> {
+        if storage.properties.iter().all(|(name, value)| self.has(name, value)) {
+            return Ok(());
+        }
+        let wanted = super::ddl::properties(storage.properties, ", ");
+        Err(Error::config(problem)
+            .hint(format!("if its files allow, ALTER TABLE ... SET SERDEPROPERTIES ({wanted})"))
+            .key("table"))
     }
 
     fn has(&self, name: &str, value: &str) -> bool {

@@ -123,9 +123,11 @@ pub(super) fn schema_of<'a>(columns: impl Iterator<Item = (&'a str, &'a str)>) -
         Ok(kind) => Ok(Column::new(name, kind)),
         Err(_) => {
             let (name, kind) = (printable(name), printable(kind));
-            Err(Error::config(format!("column `{name}` is a {kind}, which logferry cannot fill"))
-                .hint("declare it as string: a nested value then arrives as JSON")
-                .key("table"))
+            Err(Error::config(format!(
+                "column `{name}` has the type {kind}, which logferry cannot fill"
+            ))
+            .hint("declare it as string: a nested value then arrives as JSON")
+            .key("table"))
         }
     };
     columns.map(column).collect()

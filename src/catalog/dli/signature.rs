@@ -24,7 +24,8 @@ impl Keys {
     /// The store's keys, else those in the variables that Huawei's own SDKs read.
     pub fn find(access: &Access) -> Result<Self> {
         if let (Some(id), Some(secret)) = (&access.access_key_id, &access.secret_access_key) {
-            return Ok(Self { id: id.clone(), secret: secret.clone(), token: None });
+            let token = access.session_token.clone().filter(|token| !token.is_empty());
+            return Ok(Self { id: id.clone(), secret: secret.clone(), token });
         }
         let variable = |name| env::var(format!("HUAWEICLOUD_SDK_{name}")).ok();
         match ["AK", "SK", "SECURITY_TOKEN"].map(|name| variable(name).filter(|v| !v.is_empty())) {

@@ -5,13 +5,12 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
 
 use libloading::Library;
 
-use crate::model::{Context, Error, Result, printable};
+use crate::model::{Access, Context, Error, Result, printable};
 
 const LIBRARY: &str = "libgssapi_krb5.so.2";
 /// The object identifiers 1.2.840.113554.1.2.2 and its child 1.
@@ -136,25 +135,25 @@ impl Functions {
     }
 }
 
-/// Where tickets come from: a keytab, or else the user's ticket cache.
+/// Where tickets come from: a keytab, or else a ticket cache.
 pub struct Login {
     principal: Option<String>,
     store: Vec<[CString; 2]>,
 }
 
 impl Login {
-    pub fn new(principal: Option<&str>, keytab: Option<&Path>) -> Result<Self> {
+    pub fn new(access: &Access) -> Result<Self> {
+        let keytab = access.keytab.as_ref().map(|path| path.as_os_str().as_bytes());
+        // Tickets stay in this cache between connections, and the library renews them there.
+        let private = keytab.map(|_| format!("MEMORY:logferry-{}", uuid::Uuid::new_v4()));
+        let cache = private.as_ref().or(access.ticket_cache.as_ref()).map(String::as_bytes);
         let mut store = Vec::new();
-        if let Some(keytab) = keytab {
-            let text = |bytes: &[u8]| {
-                CString::new(bytes).map_err(|_| Error::config("the keytab's path holds a NUL"))
-            };
-            // Tickets stay in this cache between connections, and the library renews them there.
-            let cache = format!("MEMORY:logferry-metastore-{}", uuid::Uuid::new_v4());
-            store.push([c"ccache".into(), text(cache.as_bytes())?]);
-            store.push([c"client_keytab".into(), text(keytab.as_os_str().as_bytes())?]);
+        for (key, value) in [(c"ccache", cache), (c"client_keytab", keytab)] {
+            let value = value.map(CString::new).transpose();
+            let value = value.map_err(|_| Error::config("a Kerberos setting holds a NUL"))?;
+            store.extend(value.map(|value| [key.into(), value]));
         }
-        Ok(Self { principal: principal.map(str::to_owned), store })
+        Ok(Self { principal: access.principal.clone(), store })
     }
 }
 

@@ -1,6 +1,9 @@
 //! The metastore's addresses, and what `hive-site.xml` says about reaching them.
 
+use std::ffi::CStr;
 use std::fmt::{self, Display};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use jiff::SignedDuration;
@@ -45,16 +48,16 @@ impl Settings {
                 .hint("use a metastore with binary Thrift over TCP; Kerberos can encrypt that"));
         }
         let uris = uris.split([',', ' ', '\t', '\r', '\n']).filter(|uri| !uri.is_empty());
-        let uses_kerberos = is("sasl.enabled", "true").unwrap_or(access.keytab.is_some());
+        let has_login = access.keytab.is_some() || access.ticket_cache.is_some();
+        let uses_kerberos = is("sasl.enabled", "true").unwrap_or(has_login);
         let short_name = access.principal.as_deref().and_then(|name| name.split(['/', '@']).next());
         let user = short_name.filter(|_| uses_kerberos).or(access.user.as_deref());
-        let from_environment = || ["HADOOP_USER_NAME", "USER"].map(std::env::var).into_iter();
         Ok(Self {
             servers: uris.map(Server::parse).collect::<Result<_>>()?,
             in_order: is("uri.selection", "sequential") == Some(true),
             timeout: setting(access, "client.socket.timeout")
                 .map_or(Ok(DEFAULT_TIMEOUT), timeout)?,
-            user: user.map(str::to_owned).or_else(|| from_environment().flatten().next()),
+            user: user.map(str::to_owned).or_else(default_user),
             announces_user: !uses_kerberos && is("execute.setugi", "false") != Some(true),
             kerberos: uses_kerberos.then(|| kerberos(access)).transpose()?,
             catalog: setting(access, "catalog.default").map(str::to_owned),
@@ -99,8 +102,20 @@ fn kerberos(access: &Access) -> Result<Kerberos> {
         Some(names) => names.split(',').map(str::parse).collect::<Result<_>>()?,
         None => Protection::STRONGEST_FIRST.to_vec(),
     };
-    let login = Login::new(access.principal.as_deref(), access.keytab.as_deref())?;
-    Ok(Kerberos { service: service.to_owned(), accepted, login })
+    Ok(Kerberos { service: service.to_owned(), accepted, login: Login::new(access)? })
+}
+
+/// The user that Hadoop's own clients act as when none is configured.
+fn default_user() -> Option<String> {
+    std::env::var("HADOOP_USER_NAME").ok().or_else(|| {
+        let (mut entry, mut text, mut found) = (MaybeUninit::uninit(), [0; 4096], null_mut());
+        // SAFETY: the buffers outlive their use, and `found` is null unless they were filled.
+        unsafe {
+            let (user, entry) = (libc::geteuid(), entry.as_mut_ptr());
+            libc::getpwuid_r(user, entry, text.as_mut_ptr(), text.len(), &mut found);
+            Some(CStr::from_ptr(found.as_ref()?.pw_name).to_string_lossy().into_owned())
+        }
+    })
 }
 
 pub struct Server {

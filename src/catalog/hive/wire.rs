@@ -163,6 +163,7 @@ fn classify(error: thrift::Error) -> Error {
         thrift::Error::Application(error) => Error::retry(complaint(&error.message)),
         thrift::Error::Protocol(error) => {
             Error::suspect(format!("not a metastore's reply: {}", complaint(&error.message)))
+                .hint("check the port, and compare hive.metastore.sasl.enabled here and there")
         }
         thrift::Error::User(error) => Error::suspect(error.to_string()),
     }
