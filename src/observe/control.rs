@@ -34,7 +34,8 @@ pub enum Request {
     Pause(Option<String>),
     Resume(Option<String>),
     Drain,
-    Ledger(String),
+    /// A page of a pipeline's ledger, after the given place in it.
+    Ledger(String, Option<(i64, u64)>),
 }
 
 impl Request {
