@@ -1,0 +1,214 @@
+//! One column's Arrow buffers, written by row number so that a null costs nothing.
+
+use std::sync::Arc;
+
+use arrow_array::types::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
+    Int32Type, Int64Type, TimestampMicrosecondType,
+};
+use arrow_array::{ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+
+use crate::model::{ColumnType, parse_boolean, parse_decimal};
+
+pub struct ColumnBuilder {
+    pub kind: ColumnType,
+    is_set: Vec<bool>,
+    /// Every type of up to 64 bits, floats as their bits. It is narrowed at the end.
+    numbers: Vec<i64>,
+    decimals: Vec<i128>,
+    /// A leading zero, then where each row's text ends: zero again for a null, until the end.
+    ends: Vec<i32>,
+    text: String,
+    last_start: usize,
+}
+
+impl ColumnBuilder {
+    pub fn new(kind: ColumnType, rows_max: usize) -> Self {
+        use ColumnType::{Binary, Char, Decimal, String, Varchar};
+        let (numbers, decimals, ends) = match kind {
+            String | Varchar(_) | Char(_) | Binary => (0, 0, rows_max + 1),
+            Decimal { .. } => (0, rows_max, 0),
+            _ => (rows_max, 0, 0),
+        };
+        Self {
+            kind,
+            is_set: vec![false; rows_max],
+            numbers: vec![0; numbers],
+            decimals: vec![0; decimals],
+            ends: vec![0; ends],
+            text: Default::default(),
+            last_start: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_set(&self, row: usize) -> bool {
+        self.is_set[row]
+    }
+
+    #[inline(always)]
+    pub fn set_text(&mut self, row: usize, text: &str) {
+        self.last_start = self.text.len();
+        self.text.push_str(text);
+        self.ends[row + 1] = self.text.len() as i32;
+        self.is_set[row] = true;
+    }
+
+    #[inline(always)]
+    pub fn set_number(&mut self, row: usize, number: i64) {
+        self.numbers[row] = number;
+        self.is_set[row] = true;
+    }
+
+    /// Converts to any type but a date or a timestamp. `None` if the value does not fit.
+    #[inline]
+    pub fn set_parsed(&mut self, row: usize, text: &str) -> Option<()> {
+        let bare = text.as_bytes().trim_ascii();
+        let number = match self.kind {
+            ColumnType::BigInt => integer(bare)?,
+            ColumnType::Int => i32::try_from(integer(bare)?).ok()?.into(),
+            ColumnType::SmallInt => i16::try_from(integer(bare)?).ok()?.into(),
+            ColumnType::TinyInt => i8::try_from(integer(bare)?).ok()?.into(),
+            ColumnType::Double => float(bare, f64::is_finite)?.to_bits() as i64,
+            ColumnType::Float => float(bare, f32::is_finite)?.to_bits().into(),
+            ColumnType::Boolean => parse_boolean(bare)?.into(),
+            ColumnType::Decimal { precision, scale } => {
+                self.decimals[row] = parse_decimal(bare, precision, scale)?.0;
+                self.is_set[row] = true;
+                return Some(());
+            }
+            ColumnType::Varchar(length) => return self.set_within(row, text, length.into()),
+            ColumnType::Char(length) => {
+                return self.set_within(row, text.trim_end_matches(' '), length.into());
+            }
+            ColumnType::String | ColumnType::Binary => {
+                return self.set_within(row, text, usize::MAX);
+            }
+            ColumnType::Date | ColumnType::Timestamp => return None,
+        };
+        self.set_number(row, number);
+        Some(())
+    }
+
+    fn set_within(&mut self, row: usize, text: &str, chars_max: usize) -> Option<()> {
+        (text.len() <= chars_max || text.chars().count() <= chars_max)
+            .then(|| self.set_text(row, text))
+    }
+
+    /// Takes back the last row.
+    pub fn unset(&mut self, row: usize) {
+        if !std::mem::take(&mut self.is_set[row]) {
+            return;
+        }
+        if let Some(end) = self.ends.get_mut(row + 1) {
+            *end = 0;
+            self.text.truncate(self.last_start);
+        } else if let Some(number) = self.numbers.get_mut(row) {
+            *number = 0;
+        } else {
+            self.decimals[row] = 0;
+        }
+    }
+
+    /// Makes room for text at the rate so far, `done` bytes into a block of `total`.
+    pub fn extrapolate(&mut self, done: usize, total: usize) {
+        let expected = self.text.len() * total / done.max(1);
+        self.text.reserve_exact((expected + expected / 8).min(total));
+    }
+
+    pub fn finish(mut self, rows: usize) -> ArrayRef {
+        let is_set = &self.is_set[..rows];
+        let nulls =
+            (is_set.iter().fold(false, |any, set| any | !set)).then(|| NullBuffer::from(is_set));
+        self.numbers.truncate(rows);
+        self.decimals.truncate(rows);
+        let (numbers, kind) = (self.numbers, self.kind);
+        match kind {
+            ColumnType::Boolean => Arc::new(BooleanArray::new(
+                BooleanBuffer::collect_bool(rows, |row| numbers[row] != 0),
+                nulls,
+            )),
+            ColumnType::TinyInt => narrowed::<Int8Type>(kind, &numbers, nulls, |n| n as i8),
+            ColumnType::SmallInt => narrowed::<Int16Type>(kind, &numbers, nulls, |n| n as i16),
+            ColumnType::Int => narrowed::<Int32Type>(kind, &numbers, nulls, |n| n as i32),
+            ColumnType::Date => narrowed::<Date32Type>(kind, &numbers, nulls, |n| n as i32),
+            ColumnType::Float => {
+                narrowed::<Float32Type>(kind, &numbers, nulls, |n| f32::from_bits(n as u32))
+            }
+            ColumnType::Double => {
+                narrowed::<Float64Type>(kind, &numbers, nulls, |n| f64::from_bits(n as u64))
+            }
+            ColumnType::BigInt => primitive::<Int64Type>(kind, numbers, nulls),
+            ColumnType::Timestamp => primitive::<TimestampMicrosecondType>(kind, numbers, nulls),
+            ColumnType::Decimal { .. } => primitive::<Decimal128Type>(kind, self.decimals, nulls),
+            ColumnType::String
+            | ColumnType::Varchar(_)
+            | ColumnType::Char(_)
+            | ColumnType::Binary => {
+                self.ends.truncate(rows + 1);
+                texts(kind, self.ends, self.text, nulls)
+            }
+        }
+    }
+}
+
+fn primitive<T: ArrowPrimitiveType>(
+    kind: ColumnType,
+    values: Vec<T::Native>,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(kind.arrow()))
+}
+
+fn narrowed<T: ArrowPrimitiveType>(
+    kind: ColumnType,
+    numbers: &[i64],
+    nulls: Option<NullBuffer>,
+    narrow: impl Fn(i64) -> T::Native,
+) -> ArrayRef {
+    primitive::<T>(kind, numbers.iter().copied().map(narrow).collect(), nulls)
+}
+
+fn texts(
+    kind: ColumnType,
+    mut ends: Vec<i32>,
+    text: String,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    if nulls.is_some() {
+        let mut last = 0;
+        for end in &mut ends {
+            last = last.max(*end);
+            *end = last;
+        }
+    }
+    let (offsets, values) = (OffsetBuffer::new(ends.into()), text.into_bytes().into());
+    if kind == ColumnType::Binary {
+        return Arc::new(BinaryArray::new(offsets, values, nulls));
+    }
+    // SAFETY: the values were a `String` and each offset was its length at some time, so every
+    // value is UTF-8 and in bounds. There are as many nulls as rows.
+    Arc::new(unsafe { StringArray::new_unchecked(offsets, values, nulls) })
+}
+
+/// Takes `12.0` and `1e3` too, which are whole numbers.
+#[inline]
+fn integer(text: &[u8]) -> Option<i64> {
+    let digit =
+        |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
+    if (1..=18).contains(&text.len())
+        && let Some(plain) = text.iter().try_fold(0, digit)
+    {
+        return Some(plain);
+    }
+    let (value, is_exact) = parse_decimal(text, 19, 0)?;
+    value.try_into().ok().filter(|_| is_exact)
+}
+
+/// Infinity is taken only where it is spelled out, not where a number overflows.
+#[inline]
+fn float<T: fast_float2::FastFloat>(text: &[u8], is_finite: fn(T) -> bool) -> Option<T> {
+    let value = fast_float2::parse(text).ok()?;
+    (is_finite(value) || !text.iter().any(u8::is_ascii_digit)).then_some(value)
+}

@@ -1,0 +1,221 @@
+//! `json`: one object a record. Plain keys, strings and numbers are scanned here, which is most
+//! of a log; jiter takes escapes and nested values.
+
+use jiter::Jiter;
+
+use super::keys::{KeyId, Keys, ROOT};
+use super::{Dialect, Format, Plan, Reader, Row};
+use crate::parse::plan::Target;
+use crate::parse::scan::{excerpt, find_special, skip};
+
+/// An empty string holds no value that a null would lose.
+const NULL_WORDS: &[&str] = &[""];
+/// How deep a path into nested objects is followed.
+const PATH_DEPTH_MAX: usize = 32;
+
+struct Json;
+
+pub fn new() -> Box<dyn Format> {
+    Box::new(Json)
+}
+
+impl Format for Json {
+    fn reader<'a>(&'a self, plan: &'a Plan, _: &'a Dialect) -> Reader<'a> {
+        let mut scanner = Scanner { keys: Keys::new(plan), tape: Vec::new() };
+        Box::new(move |input, row| {
+            let (text, bytes) = (input.text, input.text.as_bytes());
+            let start = skip_space(bytes, 0);
+            if bytes.get(start) != Some(&b'{') {
+                return Err("not a JSON object; each line must hold one".to_owned());
+            }
+            match scanner.object(text, start, ROOT, 0, row).map(|end| skip_space(bytes, end)) {
+                Ok(end) if end == bytes.len() => Ok(()),
+                Ok(at) | Err(at) => Err(match &text[text.floor_char_boundary(at)..] {
+                    "" => "not valid JSON: it ends before its object does".to_owned(),
+                    rest => format!("not valid JSON at byte {at}: {}", excerpt(rest)),
+                }),
+            }
+        })
+    }
+
+    fn has_typed_values(&self) -> bool {
+        true
+    }
+}
+
+/// Where the thing that was read ends, or where the fault is.
+type Scanned<T = usize> = Result<T, usize>;
+
+struct Scanner<'a> {
+    keys: Keys<'a>,
+    /// Where jiter undoes escapes.
+    tape: Vec<u8>,
+}
+
+impl Scanner<'_> {
+    /// Reads the object whose brace is at `start`.
+    fn object(
+        &mut self,
+        text: &str,
+        start: usize,
+        parent: KeyId,
+        depth: usize,
+        row: &mut Row,
+    ) -> Scanned {
+        let bytes = text.as_bytes();
+        let mut at = skip_space(bytes, start + 1);
+        if bytes.get(at) == Some(&b'}') {
+            return Ok(at + 1);
+        }
+        let mut id = parent;
+        loop {
+            id = match self.keys.expected(parent, id, bytes, at) {
+                Some(id) => id,
+                None => self.key(text, at, parent, id)?,
+            };
+            let key = self.keys.get(id);
+            let (target, value_start) =
+                (key.target, skip_space(bytes, at + key.written.bytes().len()));
+            let (end, is_placed) = match bytes.get(value_start) {
+                Some(b'"') => {
+                    self.string(text, value_start, |value| row.place(target, value, NULL_WORDS))?
+                }
+                Some(b'{') if key.has_targets_under && depth < PATH_DEPTH_MAX => {
+                    (self.nested(text, at..value_start, id, depth, row)?, true)
+                }
+                Some(b'n') if bytes[value_start..].starts_with(b"null") => {
+                    (value_start + 4, target.column.is_some())
+                }
+                _ => {
+                    let end = other_value(bytes, value_start)?;
+                    (end, row.place(target, &text[value_start..end], NULL_WORDS))
+                }
+            };
+            if !is_placed && let Some(extra) = &mut row.extra {
+                // Python writes NaN and Infinity bare, which no reader of `_extra` would take.
+                let value = &text[value_start..end];
+                let quote =
+                    if matches!(value, "NaN" | "Infinity" | "-Infinity") { "\"" } else { "" };
+                extra.extend([",", text[at..value_start].trim_ascii_end(), quote, value, quote]);
+            }
+            at = skip_space(bytes, end);
+            match bytes.get(at) {
+                Some(b',') => at = skip_space(bytes, at + 1),
+                Some(b'}') => return Ok(at + 1),
+                _ => return Err(at),
+            }
+        }
+    }
+
+    /// Looks up a key that was not the expected one.
+    fn key(&mut self, text: &str, start: usize, parent: KeyId, previous: KeyId) -> Scanned<KeyId> {
+        let bytes = text.as_bytes();
+        if bytes.get(start) != Some(&b'"') {
+            return Err(start);
+        }
+        let stop = find_special(bytes, start + 1).ok_or(bytes.len())?;
+        if bytes[stop..].starts_with(b"\":") {
+            return Ok(self.keys.find(
+                parent,
+                previous,
+                &bytes[start..stop + 2],
+                &text[start + 1..stop],
+            ));
+        }
+        let (end, key) = self.string(text, start, str::to_owned)?;
+        let colon = skip_space(bytes, end);
+        if bytes.get(colon) != Some(&b':') {
+            return Err(colon);
+        }
+        Ok(self.keys.find(parent, previous, &bytes[start..=colon], &key))
+    }
+
+    #[inline(always)]
+    fn string<T>(
+        &mut self,
+        text: &str,
+        start: usize,
+        take: impl FnOnce(&str) -> T,
+    ) -> Scanned<(usize, T)> {
+        let stop = find_special(text.as_bytes(), start + 1).ok_or(text.len())?;
+        if text.as_bytes()[stop] == b'"' {
+            return Ok((stop + 1, take(&text[start + 1..stop])));
+        }
+        with_escapes(text, start, &mut self.tape, take)
+    }
+
+    /// Reads an object that some column reaches into. What no column takes stays nested in `_extra`.
+    fn nested(
+        &mut self,
+        text: &str,
+        key: std::ops::Range<usize>,
+        id: KeyId,
+        depth: usize,
+        row: &mut Row,
+    ) -> Scanned {
+        let marks = row.extra.as_mut().map(|extra| {
+            let before = extra.len();
+            extra.extend([",", text[key.clone()].trim_ascii_end()]);
+            (before, extra.len())
+        });
+        let target = self.keys.get(id).target;
+        let end = self.object(text, key.end, id, depth + 1, row)?;
+        let is_placed =
+            target != Target::NOWHERE && row.place(target, &text[key.end..end], NULL_WORDS);
+        if let (Some(extra), Some((before, members))) = (&mut row.extra, marks) {
+            if is_placed || extra.len() == members {
+                extra.truncate(before);
+            } else {
+                extra.replace_range(members..=members, "{");
+                extra.push('}');
+            }
+        }
+        Ok(end)
+    }
+}
+
+/// Reads the string whose quote is at `start`, undoing JSON's escapes.
+#[inline(never)]
+pub fn with_escapes<T>(
+    text: &str,
+    start: usize,
+    tape: &mut Vec<u8>,
+    take: impl FnOnce(&str) -> T,
+) -> Scanned<(usize, T)> {
+    let mut json = Jiter::with_tape(&text.as_bytes()[start..], std::mem::take(tape));
+    let taken = json.next_str().map(take).map_err(|error| start + error.index);
+    let end = start + json.current_index();
+    *tape = json.into_tape();
+    Ok((end, taken?))
+}
+
+#[inline(always)]
+fn skip_space(bytes: &[u8], at: usize) -> usize {
+    skip(bytes, at, |&byte| byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\n' | b'\r'))
+}
+
+/// The end of a number, a boolean, an array or an object.
+#[inline(always)]
+fn other_value(bytes: &[u8], start: usize) -> Scanned {
+    let mut end = skip(bytes, start, u8::is_ascii_digit);
+    if end == start + 1 || end > start && bytes[start] != b'0' {
+        if let Some([b'.', b'0'..=b'9']) = bytes.get(end..end + 2) {
+            end = skip(bytes, end + 2, u8::is_ascii_digit);
+        }
+        if !matches!(bytes.get(end), Some(b'e' | b'E')) {
+            return Ok(end);
+        }
+    }
+    match &bytes[start..] {
+        [b't', b'r', b'u', b'e', ..] => Ok(start + 4),
+        [b'f', b'a', b'l', b's', b'e', ..] => Ok(start + 5),
+        value => skip_value(value).map(|length| start + length).map_err(|at| start + at),
+    }
+}
+
+#[inline(never)]
+fn skip_value(bytes: &[u8]) -> Scanned {
+    let mut json = Jiter::new(bytes).with_allow_inf_nan();
+    json.next_skip().map_err(|error| error.index)?;
+    Ok(json.current_index())
+}

@@ -1,0 +1,258 @@
+//! Where a parser puts the fields of a record: straight into the columns of its block.
+
+use arrow_array::ArrayRef;
+
+use super::column::ColumnBuilder;
+use super::plan::{NOT_TIME, Plan, Target};
+use super::scan::{excerpt, find_special};
+use super::time::{Clock, DAY, Previous, Stamp, StampReader, TimeFormat};
+use crate::model::{ColumnType, Micros};
+
+/// How formats with no null of their own spell one, where the column is not text.
+pub const NULL_WORDS: [&str; 9] = ["", "-", "null", "NULL", "nil", "<nil>", "None", "NA", "N/A"];
+
+pub struct Row<'a> {
+    plan: &'a Plan,
+    columns: Vec<ColumnBuilder>,
+    /// The number of the row being written.
+    index: usize,
+    pub clock: Clock<'a>,
+    /// Reads by `time_format`.
+    pub stamps: StampReader<'a>,
+    common_stamps: StampReader<'a>,
+    /// The best time field so far, and its rank.
+    time: Option<Result<Micros, String>>,
+    time_rank: u16,
+    /// The first value that did not fit its column.
+    misfit: Option<String>,
+    /// The members of `_extra`, each after a comma, if there is such a column.
+    pub extra: Option<String>,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(plan: &'a Plan, format: &'a TimeFormat, clock: Clock<'a>, rows_max: usize) -> Self {
+        Self {
+            plan,
+            columns: plan
+                .schema
+                .columns
+                .iter()
+                .map(|column| ColumnBuilder::new(column.kind, rows_max))
+                .collect(),
+            index: 0,
+            clock,
+            stamps: StampReader::new(format),
+            common_stamps: StampReader::new(&TimeFormat::Common),
+            time: None,
+            time_rank: NOT_TIME,
+            misfit: None,
+            extra: plan.extra.map(|_| String::new()),
+        }
+    }
+
+    /// Sets one of the parser's own fields.
+    #[inline(always)]
+    pub fn field(&mut self, field: usize, text: &str) {
+        let (name, target) = &self.plan.fields[field];
+        self.named(*target, name, text);
+    }
+
+    /// Sets a field from untyped text, or else keeps it in `_extra` under `name`.
+    #[inline(always)]
+    pub fn named(&mut self, target: Target, name: &str, text: &str) {
+        if !self.place(target, text, &NULL_WORDS)
+            && let Some(extra) = &mut self.extra
+        {
+            extra.push(',');
+            push_json_string(extra, name);
+            extra.push(':');
+            push_json_string(extra, text);
+        }
+    }
+
+    /// Notes a field that has no value and no column.
+    #[inline]
+    pub fn null(&mut self, target: Target, name: &str) {
+        if let (None, Some(extra)) = (target.column, &mut self.extra) {
+            extra.push(',');
+            push_json_string(extra, name);
+            extra.push_str(":null");
+        }
+    }
+
+    /// Sets a field, and says whether a column now stands for it. A column keeps its first value.
+    #[inline(always)]
+    pub fn place(&mut self, target: Target, text: &str, null_words: &[&str]) -> bool {
+        if target.time_rank != NOT_TIME {
+            return self.place_time(target, text, null_words);
+        }
+        let Some(index) = target.column.map(usize::from) else { return false };
+        let column = &mut self.columns[index];
+        if column.is_set(self.index) {
+            false
+        } else if column.kind == ColumnType::String {
+            column.set_text(self.index, text);
+            true
+        } else {
+            self.convert(index, text, null_words)
+        }
+    }
+
+    /// Sets a field whose timestamp has been read already.
+    #[inline]
+    pub fn stamp(&mut self, field: usize, stamp: Stamp, text: &str) {
+        let target = self.plan.fields[field].1;
+        match self.clock.instant(stamp) {
+            Ok(time) if self.kind_of(target).is_none_or(|kind| kind == ColumnType::Timestamp) => {
+                self.time_field(field, time);
+            }
+            _ => self.field(field, text),
+        }
+    }
+
+    /// Gives a field that has no value yet a time.
+    #[inline]
+    pub fn time_field(&mut self, field: usize, time: Micros) {
+        let target = self.plan.fields[field].1;
+        self.offer_time(target, Ok(time));
+        self.set_instant(target, time);
+    }
+
+    #[inline]
+    fn offer_time(&mut self, target: Target, time: Result<Micros, String>) {
+        if target.time_rank < self.time_rank {
+            (self.time, self.time_rank) = (Some(time), target.time_rank);
+        }
+    }
+
+    #[inline]
+    fn kind_of(&self, target: Target) -> Option<ColumnType> {
+        target.column.map(|index| self.columns[usize::from(index)].kind)
+    }
+
+    #[inline]
+    fn set_instant(&mut self, target: Target, time: Micros) -> bool {
+        let Some(index) = target.column else { return false };
+        let column = &mut self.columns[usize::from(index)];
+        let is_open = column.kind == ColumnType::Timestamp && !column.is_set(self.index);
+        if is_open {
+            column.set_number(self.index, time);
+        }
+        is_open
+    }
+
+    fn place_time(&mut self, target: Target, text: &str, null_words: &[&str]) -> bool {
+        let is_needed = self.plan.needs_time || self.kind_of(target) == Some(ColumnType::Timestamp);
+        if is_needed && target.time_rank < self.time_rank {
+            match self.stamps.whole(text).map(|found| self.clock.instant(found.stamp)) {
+                Some(Ok(time)) => {
+                    self.offer_time(target, Ok(time));
+                    if self.set_instant(target, time) {
+                        return true;
+                    }
+                }
+                Some(problem) => self.offer_time(target, problem),
+                None if null_words.contains(&text) => {}
+                None => {
+                    let problem = self.stamps.problem(text);
+                    self.offer_time(target, Err(problem));
+                }
+            }
+        }
+        self.place(Target { time_rank: NOT_TIME, ..target }, text, null_words)
+    }
+
+    fn convert(&mut self, index: usize, text: &str, null_words: &[&str]) -> bool {
+        let fitted = match self.columns[index].kind {
+            kind @ (ColumnType::Date | ColumnType::Timestamp) => self
+                .moment(kind, text)
+                .map(|number| self.columns[index].set_number(self.index, number)),
+            _ => self.columns[index].set_parsed(self.index, text),
+        };
+        fitted.is_some() || self.did_not_fit(index, text, null_words)
+    }
+
+    /// A date or timestamp column's value. `time_format` is the time field's, so it comes second.
+    fn moment(&mut self, kind: ColumnType, text: &str) -> Option<i64> {
+        let stamp = self.common_stamps.whole(text).or_else(|| self.stamps.whole(text))?.stamp;
+        match kind {
+            ColumnType::Date => Some(self.clock.local(stamp).div_euclid(DAY)),
+            _ => self.clock.instant(stamp).ok(),
+        }
+    }
+
+    /// True if the text only spells a null.
+    #[cold]
+    fn did_not_fit(&mut self, index: usize, text: &str, null_words: &[&str]) -> bool {
+        if null_words.contains(&text.trim_ascii()) {
+            return true;
+        }
+        if self.extra.is_none() && self.misfit.is_none() {
+            let column = &self.plan.schema.columns[index];
+            let problem = match column.kind {
+                ColumnType::Date | ColumnType::Timestamp if self.stamps.whole(text).is_none() => {
+                    self.stamps.problem(text)
+                }
+                kind => format!("{} does not fit {kind}", excerpt(text)),
+            };
+            self.misfit = Some(format!("column `{}`: {problem}", column.name));
+        }
+        false
+    }
+
+    pub fn has_time(&self) -> bool {
+        self.time.is_some()
+    }
+
+    /// The record's own time, or why the record is a reject.
+    #[inline]
+    pub fn outcome(&mut self) -> Result<Option<Micros>, String> {
+        let time = match self.time.take() {
+            Some(Err(problem)) if self.plan.needs_time => {
+                return Err(format!("bad time: {problem}"));
+            }
+            time => time.and_then(Result::ok),
+        };
+        self.misfit.take().map_or(Ok(time), Err)
+    }
+
+    #[inline]
+    pub fn accept(&mut self, time: Option<Micros>) {
+        if let (Some(index), Some(extra)) = (self.plan.extra, &mut self.extra)
+            && !extra.is_empty()
+        {
+            extra.replace_range(..1, "{");
+            extra.push('}');
+            self.columns[index].set_text(self.index, extra);
+            extra.clear();
+        }
+        if time.is_some() {
+            self.clock.previous = Previous::Time(time);
+        }
+        self.time_rank = NOT_TIME;
+        self.index += 1;
+    }
+
+    pub fn discard(&mut self) {
+        self.columns.iter_mut().for_each(|column| column.unset(self.index));
+        self.extra.iter_mut().for_each(String::clear);
+        (self.time, self.time_rank, self.misfit) = (None, NOT_TIME, None);
+    }
+
+    /// Sizes the buffers by the rows so far, `done` bytes into a block of `total`.
+    pub fn extrapolate(&mut self, done: usize, total: usize) {
+        self.columns.iter_mut().for_each(|column| column.extrapolate(done, total));
+    }
+
+    pub fn finish(self) -> Vec<ArrayRef> {
+        self.columns.into_iter().map(|column| column.finish(self.index)).collect()
+    }
+}
+
+fn push_json_string(out: &mut String, text: &str) {
+    if find_special(text.as_bytes(), 0).is_none() {
+        out.extend(["\"", text, "\""]);
+    } else {
+        out.push_str(&serde_json::Value::from(text).to_string());
+    }
+}
