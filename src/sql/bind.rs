@@ -25,20 +25,35 @@ pub struct Binder<'a> {
     pub near_secret: bool,
 }
 
-/// The column that `logs.status` or `http.status` means.
-pub fn column_name(table: Option<&String>, name: &str, tables: &[String]) -> String {
-    match table {
-        Some(table) if !tables.contains(table) => format!("{table}_{name}"),
-        _ => name.to_owned(),
+/// The column that the node is, if it is one: `logs.status` is `status`, `http.code` is `http_code`.
+pub fn column_name(node: &Node, tables: &[String]) -> Option<String> {
+    match &node.form {
+        Form::Column { table: Some(table), name } if !tables.contains(table) => {
+            Some(format!("{table}_{name}"))
+        }
+        Form::Column { name, .. } => Some(name.clone()),
+        _ => None,
     }
+}
+
+/// The field that a `get_json_object(_extra, '$.user.email')` asks for: `user_email`.
+pub fn extra_field(node: &Node, tables: &[String]) -> Option<String> {
+    let Form::Call { name, arguments } = &node.form else { return None };
+    let [json, Node { form: Form::Text { text: path, .. }, .. }] = arguments.as_slice() else {
+        return None;
+    };
+    let members = path.replace("['", ".").replace("']", "");
+    let field = Column::name_for(members.split('[').next()?);
+    (name == "get_json_object" && column_name(json, tables)? == EXTRA && !field.is_empty())
+        .then_some(field)
 }
 
 impl Binder<'_> {
     pub fn bind(self, node: &Node) -> Result<Expr> {
         let place = node.place;
         match &node.form {
-            Form::Column { table, name } => {
-                self.column(place, &column_name(table.as_ref(), name, self.tables))
+            Form::Column { .. } => {
+                self.column(place, &column_name(node, self.tables).unwrap_or_default())
             }
             Form::Null => Ok(Expr::null(place, None)),
             Form::Boolean(value) => Ok(choice::boolean(place, *value)),
@@ -51,7 +66,15 @@ impl Binder<'_> {
                 let misfit = if *or_null { Misfit::IsNull } else { Misfit::Fails };
                 cast(self.bind(value)?, *to, misfit, self.zone)
             }
-            Form::Call { name, arguments } => self.call(place, name, arguments),
+            Form::Call { name, arguments } => match extra_field(node, self.tables) {
+                None => self.call(place, name, arguments),
+                // The query asks for that very field, but not for what is hidden inside it.
+                Some(field) => {
+                    let inside = self.hidden.iter().filter(|it| extra::is_inside(it, &field));
+                    let hidden = &inside.cloned().collect::<Vec<_>>();
+                    Binder { hidden, ..self }.call(place, name, arguments)
+                }
+            },
             Form::And(operands) => choice::logic(place, false, self.all(operands)?, self.zone),
             Form::Or(operands) => choice::logic(place, true, self.all(operands)?, self.zone),
             Form::Case { subject, arms, otherwise } => {
@@ -108,16 +131,6 @@ impl Binder<'_> {
             return Err(self.unknown(place, "function", name, functions::names()));
         };
         self.near_secret |= function.takes_secrets;
-        // A path into `_extra` asks for that very field.
-        if name == "get_json_object"
-            && let [
-                Node { form: Form::Column { .. }, .. },
-                Node { form: Form::Text { text, .. }, .. },
-            ] = arguments
-            && text != "$"
-        {
-            self.hidden = &[];
-        }
         function.apply(place, name, self.all(arguments)?, self.zone)
     }
 

@@ -27,6 +27,11 @@ pub fn without(extra: Expr, hidden: &[String]) -> Result<Expr> {
     })
 }
 
+/// Whether `field` may be a member of the object `parent`, as `client_ip` is of `client`.
+pub fn is_inside(field: &str, parent: &str) -> bool {
+    field.strip_prefix(parent).is_some_and(|rest| rest.starts_with('_'))
+}
+
 impl From<jiter::JiterError> for Miss {
     fn from(_: jiter::JiterError) -> Self {
         Self::Null
@@ -89,9 +94,8 @@ impl Scrubber<'_> {
         depth: usize,
         out: &mut Out,
     ) -> Outcome<bool> {
-        let below =
-            |name: &String| name.strip_prefix(&self.path).is_some_and(|it| it.starts_with('_'));
-        let holds_hidden = self.path.is_empty() || self.hidden.iter().any(below);
+        let holds_hidden =
+            self.path.is_empty() || self.hidden.iter().any(|it| is_inside(it, &self.path));
         let peek = json.peek()?;
         if !hidden && holds_hidden && peek == Peek::Object && depth < DEPTH_MAX {
             return self.object(json, depth + 1, out).map(|()| true);

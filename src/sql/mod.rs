@@ -60,11 +60,8 @@ impl Query {
     pub fn names_used(sql: &str) -> Result<Vec<String>> {
         let (statement, tables) = syntax::parse(sql)?;
         let mut names = Vec::new();
-        statement.each_column(&mut |table, name| {
-            let name = bind::column_name(table, name, &tables);
-            if !names.contains(&name) {
-                names.push(name);
-            }
+        statement.each_node(&mut |node| {
+            names.extend(bind::column_name(node, &tables).filter(|name| !names.contains(name)));
         });
         Ok(names)
     }

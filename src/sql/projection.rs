@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::bind::{Binder, column_name};
+use super::bind::{Binder, column_name, extra_field};
 use super::expr::Expr;
 use super::extra::EXTRA;
 use super::place::Place;
-use super::syntax::{Form, Item, Node, Star};
+use super::syntax::{Item, Node, Star};
 use super::types::is_text;
 use crate::model::{Column, ColumnType, Result, Schema};
 
@@ -47,10 +47,7 @@ struct Output<'a> {
 
 impl<'a> Source<'a> {
     fn of(node: &'a Node, tables: &[String]) -> Self {
-        match &node.form {
-            Form::Column { table, name } => Self::Column(column_name(table.as_ref(), name, tables)),
-            _ => Self::Computed(node),
-        }
+        column_name(node, tables).map_or(Self::Computed(node), Self::Column)
     }
 }
 
@@ -98,7 +95,9 @@ fn hidden_fields(outputs: &[Output], stars: &Schema, tables: &[String]) -> Vec<S
     for output in outputs {
         if let Source::Computed(node) = output.source {
             hidden.insert(output.name.clone());
-            node.each_column(&mut |table, name| hidden.extend([column_name(table, name, tables)]));
+            node.each_node(&mut |node| {
+                hidden.extend(column_name(node, tables).or_else(|| extra_field(node, tables)))
+            });
         }
     }
     for output in outputs {

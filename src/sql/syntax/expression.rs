@@ -106,9 +106,13 @@ impl Lowering {
                 let place = case_token.0.span.start.into();
                 Ok(Node { place, form: Form::Case { subject, arms, otherwise } })
             }
-            Expr::Substring { expr, substring_from: Some(from), substring_for, .. } => {
-                self.call("substr", [&**expr, from].into_iter().chain(substring_for.as_deref()))
+            Expr::Substring { expr, substring_from: None, substring_for: Some(length), .. } => {
+                self.call("left", [&**expr, length])
             }
+            Expr::Substring { expr, substring_from: from, substring_for: length, .. } => self.call(
+                "substr",
+                [&**expr].into_iter().chain(from.as_deref()).chain(length.as_deref()),
+            ),
             Expr::Trim { expr, trim_where, trim_what, trim_characters } => {
                 let name = match trim_where {
                     Some(TrimWhereField::Leading) => "ltrim",

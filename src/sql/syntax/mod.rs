@@ -97,34 +97,36 @@ fn too_deep(place: Place) -> crate::model::Error {
     place.error(format_args!("expressions nest more than {NESTING_MAX} deep"))
 }
 
-type Visit<'a> = dyn FnMut(Option<&String>, &str) + 'a;
-
 impl Statement {
-    /// Visits the table and name of each column that an expression reads.
-    pub fn each_column(&self, visit: &mut Visit) {
+    pub fn each_node(&self, visit: &mut dyn FnMut(&Node)) {
         for item in &self.items {
             match item {
-                Item::Star(star) => star.replace.iter().for_each(|it| it.1.each_column(visit)),
-                Item::Value { node, .. } => node.each_column(visit),
+                Item::Star(star) => star.replace.iter().for_each(|it| it.1.each_node(visit)),
+                Item::Value { node, .. } => node.each_node(visit),
             }
         }
-        self.filter.iter().for_each(|filter| filter.each_column(visit));
+        self.filter.iter().for_each(|filter| filter.each_node(visit));
     }
 }
 
 impl Node {
-    pub fn each_column(&self, visit: &mut Visit) {
+    /// Visits this node and all below it.
+    pub fn each_node(&self, visit: &mut dyn FnMut(&Node)) {
+        visit(self);
         match &self.form {
-            Form::Column { table, name } => visit(table.as_ref(), name),
-            Form::Null | Form::Boolean(_) | Form::Number { .. } | Form::Text { .. } => {}
-            Form::Cast { value, .. } => value.each_column(visit),
+            Form::Column { .. }
+            | Form::Null
+            | Form::Boolean(_)
+            | Form::Number { .. }
+            | Form::Text { .. } => {}
+            Form::Cast { value, .. } => value.each_node(visit),
             Form::Call { arguments: nodes, .. } | Form::And(nodes) | Form::Or(nodes) => {
-                nodes.iter().for_each(|node| node.each_column(visit));
+                nodes.iter().for_each(|node| node.each_node(visit));
             }
             Form::Case { subject, arms, otherwise } => {
                 let arms = arms.iter().flat_map(|(when, then)| [when, then]);
                 let nodes = subject.as_deref().into_iter().chain(arms).chain(otherwise.as_deref());
-                nodes.for_each(|node| node.each_column(visit));
+                nodes.for_each(|node| node.each_node(visit));
             }
         }
     }

@@ -58,6 +58,11 @@ impl Dialect for Logs {
         true
     }
 
+    /// Logs have fields called `interval` and `exists`.
+    fn is_reserved_for_identifier(&self, _: Keyword) -> bool {
+        false
+    }
+
     /// As in Hive, `||` binds looser than `+` (30), and DIV like `*`.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {
