@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use roxmltree::{Document, Node, ParsingOptions};
 
-use crate::model::{Error, Result};
+use crate::model::{Access, Error, Result};
 
 pub type Properties = BTreeMap<String, String>;
 
@@ -34,9 +34,10 @@ pub fn has_site_files(directory: &Path) -> bool {
 }
 
 /// The properties of the first usual directory, if there is one.
-pub fn of_this_host() -> Result<Properties> {
+pub fn access_of_this_host() -> Result<Access> {
     let directory = usual_directories().into_iter().find(|directory| has_site_files(directory));
-    load(directory.as_deref(), &Properties::new())
+    let properties = load(directory.as_deref(), &Properties::new())?;
+    Ok(Access { properties, ..Access::default() })
 }
 
 /// The site files of `directory`, then `overrides`, with variables replaced.

@@ -131,7 +131,7 @@ impl Backend for Local {
     }
 
     fn access(&self) -> Result<Access> {
-        Ok(Access { properties: hadoop_conf::of_this_host()?, ..Access::default() })
+        hadoop_conf::access_of_this_host()
     }
 }
 

@@ -125,6 +125,21 @@ impl Stores {
         self.backend(root)?.access()
     }
 
+    /// The same for a table whose store is not known yet: the login of the only HDFS store, else
+    /// this host's site files; and the keys of the only object store.
+    pub fn default_access(&self) -> Result<Access> {
+        let (clusters, buckets): (Vec<_>, Vec<_>) =
+            self.defined.iter().partition(|(_, options)| options.check_suit(&hdfs::KIND).is_ok());
+        let access = match clusters[..] {
+            [(name, _)] => self.access(&Location::parse(&format!("hdfs://{name}"))?)?,
+            _ => hadoop_conf::access_of_this_host()?,
+        };
+        Ok(match buckets[..] {
+            [(_, options)] => object::with_keys(access, options),
+            _ => access,
+        })
+    }
+
     fn backend(&self, root: &Location) -> Result<Arc<dyn Backend>> {
         let top = root.top();
         let mut backends = lock(&self.backends);

@@ -14,6 +14,8 @@ use crate::model::{Context, Result};
 
 /// For name lookups and Kerberos calls. They end when idle.
 const BLOCKING_THREADS_MAX: usize = 8;
+/// How often progress is looked at within one patience.
+const TICKS: u32 = 8;
 
 /// A tokio runtime of one thread. Dropping it closes every socket that its tasks hold.
 pub struct Reactor {
@@ -58,13 +60,14 @@ impl Reactor {
         call: impl Future<Output = T>,
     ) -> Result<T, Cut> {
         let stall = async {
-            loop {
-                let before = progress();
-                Timer::after(patience).await;
-                if progress() == before {
-                    return Err(Cut::Stalled(patience));
-                }
+            let (mut seen, mut idle_ticks) = (progress(), 0);
+            while idle_ticks < TICKS {
+                Timer::after(patience / TICKS).await;
+                let latest = progress();
+                idle_ticks = if latest == seen { idle_ticks + 1 } else { 0 };
+                seen = latest;
             }
+            Err(Cut::Stalled(patience))
         };
         // hdfs-native panics on some answers, such as two DataNodes failing at once.
         let call = async { AssertUnwindSafe(call).catch_unwind().await.map_err(|_| Cut::Panicked) };

@@ -1,6 +1,7 @@
 //! HDFS, on hdfs-native directly: opendal's rename deletes the target first.
 //!
-//! A part costs seven NameNode calls: create, addBlock, fsync, complete, a stat, mkdirs and rename.
+//! A small part costs seven NameNode calls: create, addBlock, fsync, complete, a stat, mkdirs and
+//! rename. A large one adds a stat, a sync, and two calls for each further block.
 
 mod cluster;
 mod fault;

@@ -1,7 +1,7 @@
 //! A file that is open on HDFS: its deadlines, its syncs and the memory that it holds.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hdfs_native::HdfsError;
@@ -95,22 +95,19 @@ impl OpenFile {
         self.length
     }
 
-    /// Writes the first chunk, and waits until every DataNode of the pipeline has it. Gives the
-    /// time that it took to set the pipeline up, which may be at most `patience`.
-    pub fn begin(
-        &mut self,
-        mut head: Bytes,
-        patience: Duration,
-        chunks: &Chunks,
-    ) -> Result<Duration, Fault> {
-        let started = Instant::now();
-        let first_byte = self.writer.write_bytes(head.split_to(1));
-        Fault::flatten(self.session.reactor.run(patience, first_byte))?;
-        let setup_time = started.elapsed();
-        (self.has_pipeline, self.length) = (true, 1);
-        self.write(head, chunks)?;
-        self.sync(chunks)?;
-        Ok(setup_time)
+    /// Sets a pipeline up, and waits at most `patience` for all its DataNodes to sync `head`.
+    /// A dead node need not give an error: hdfs-native ignores a refused set-up, then deadlocks.
+    pub fn begin(&mut self, mut head: Bytes, patience: Duration) -> Result<(), Fault> {
+        let length = head.len() as u64;
+        let proof = async {
+            self.writer.write_bytes(head.split_to(1)).await?;
+            self.has_pipeline = true;
+            self.writer.write_bytes(head).await?;
+            sync(&mut self.writer).await
+        };
+        Fault::flatten(self.session.reactor.run(patience, proof))?;
+        (self.length, self.synced_length) = (length, length);
+        Ok(())
     }
 
     pub fn write(&mut self, mut bytes: Bytes, chunks: &Chunks) -> Result<(), Fault> {
@@ -129,12 +126,7 @@ impl OpenFile {
 
     fn sync(&mut self, chunks: &Chunks) -> Result<(), Fault> {
         if self.synced_length < self.length {
-            match self.watch(chunks, async |writer| writer.hsync().await) {
-                // HDFS has no sync for these; their parity stands in for it.
-                Err(Fault::Hdfs(HdfsError::OperationFailed(text)))
-                    if text.contains("erasure-coded") => {}
-                outcome => outcome?,
-            }
+            self.watch(chunks, sync)?;
             self.synced_length = self.length;
         }
         Ok(())
@@ -157,6 +149,14 @@ impl OpenFile {
         let Session { reactor, patience, .. } = &*self.session;
         let acknowledged = || chunks.returned.len();
         Fault::flatten(reactor.run_watching(2 * *patience, acknowledged, call(&mut self.writer)))
+    }
+}
+
+async fn sync(writer: &mut FileWriter) -> Result<(), HdfsError> {
+    match writer.hsync().await {
+        // HDFS has no sync for these; their parity stands in for it.
+        Err(HdfsError::OperationFailed(text)) if text.contains("erasure-coded") => Ok(()),
+        outcome => outcome,
     }
 }
 

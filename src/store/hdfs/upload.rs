@@ -1,7 +1,7 @@
 //! Writes a staging file and renames it.
 //!
 //! The NameNode offers a dead DataNode for ten minutes, and hdfs-native cannot ask it not to. So
-//! the first chunk is kept until a pipeline has taken it, and the file is begun again until one
+//! the first bytes are kept until a pipeline has taken them, and the file is begun again until one
 //! does. When every pipeline includes the dead node, as on a cluster of three, the file is written
 //! with two replicas, as Hadoop's own client would, and given its full replication once closed.
 
@@ -18,6 +18,8 @@ use super::open_file::{CHUNK_BYTES, Chunks, OpenFile};
 use crate::model::{Error, Result};
 use crate::store::{Published, Store, Upload, lock};
 
+/// Enough for most small files, and little enough to cross a slow link at once.
+const HEAD_BYTES: usize = 64 << 10;
 const REDUCED_REPLICATION: u32 = 2;
 /// On a cluster with nodes to spare, one of these nearly always misses the dead one.
 const FULL_ATTEMPTS: u32 = 3;
@@ -75,11 +77,10 @@ impl HdfsUpload {
     }
 
     fn send(&mut self) -> Result<()> {
-        let chunk = self.chunks.lend(std::mem::take(&mut self.filling));
+        let mut chunk = self.chunks.lend(std::mem::take(&mut self.filling));
         if self.file.length() == 0 {
-            return self.begin(&chunk);
-        }
-        if self.file.block_bytes.is_none() {
+            self.begin(&chunk.split_to(chunk.len().min(HEAD_BYTES)))?;
+        } else if self.file.block_bytes.is_none() {
             self.file.block_bytes = self.staged()?.blocksize.filter(|&bytes| bytes > 0);
         }
         self.file.write(chunk, &self.chunks).map_err(|fault| self.explain(&fault))
@@ -93,12 +94,10 @@ impl HdfsUpload {
         let mut attempts = 0;
         loop {
             let setup_patience = usual + patience / 40 * attempts;
-            let fault = match self.file.begin(head.clone(), setup_patience, &self.chunks) {
-                Ok(setup_time) => {
-                    lock(&self.hdfs.pipelines).setup_time = setup_time;
-                    return Ok(());
-                }
-                Err(fault) => fault,
+            let started = Instant::now();
+            let Err(fault) = self.file.begin(head.clone(), setup_patience) else {
+                lock(&self.hdfs.pipelines).setup_time = started.elapsed();
+                return Ok(());
             };
             attempts += 1;
             let may_pass = fault.ends_session() || fault.is_retriable();

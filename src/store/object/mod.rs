@@ -169,16 +169,21 @@ impl Backend for ObjectStore {
     }
 
     fn access(&self) -> Result<Access> {
-        let mut properties = hadoop_conf::of_this_host()?;
-        properties.extend(self.options.properties.clone());
-        let [id, secret] = self.provider.credential_variables.map(|name| std::env::var(name).ok());
-        Ok(Access {
-            properties,
-            access_key_id: self.options.access_key_id.clone().or(id),
-            secret_access_key: self.options.secret_access_key.clone().or(secret),
-            session_token: self.options.session_token.clone(),
-            ..Access::default()
-        })
+        let [access_key_id, secret_access_key] =
+            self.provider.credential_variables.map(|name| std::env::var(name).ok());
+        let host = hadoop_conf::access_of_this_host()?;
+        Ok(with_keys(Access { access_key_id, secret_access_key, ..host }, &self.options))
+    }
+}
+
+/// Lays an object store's options over `access`.
+pub fn with_keys(mut access: Access, options: &StoreOptions) -> Access {
+    access.properties.extend(options.properties.clone());
+    Access {
+        access_key_id: options.access_key_id.clone().or(access.access_key_id),
+        secret_access_key: options.secret_access_key.clone().or(access.secret_access_key),
+        session_token: options.session_token.clone(),
+        ..access
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::thread;
 
 use logferry::model::Response;
-use logferry::store::StoreOptions;
+use logferry::store::{StoreOptions, Stores};
 
 use super::site::Site;
 use super::{assert_says, check, content, new_staging, properties, put, stores};
@@ -64,6 +64,15 @@ fn a_catalog_gets_the_keys_and_hives_properties() {
     let access = stores.access(&root).unwrap();
     assert_eq!(access.secret_access_key.as_deref(), Some(SECRET));
     assert_eq!(access.properties["hive.metastore.uris"], "thrift://127.0.0.1:1");
+}
+
+#[test]
+fn a_table_of_unknown_place_gets_the_only_cluster_and_the_only_keys() {
+    let namenodes = vec!["127.0.0.1:1".to_owned()];
+    let cluster = StoreOptions { namenodes, user: Some("etl".to_owned()), ..Default::default() };
+    let defined = [("ns".to_owned(), cluster), ("b".to_owned(), keyed("http://127.0.0.1"))];
+    let access = Stores::new(defined.into()).default_access().unwrap();
+    assert_eq!([access.user.unwrap(), access.secret_access_key.unwrap()], ["etl", SECRET]);
 }
 
 #[test]
