@@ -42,7 +42,7 @@ public class FlinkJob {
   private static final DataType TEXT = DataTypes.STRING();
   private static final RowType ACCESS =
       row(
-          "ts remote_addr remote_user method path protocol status body_bytes_sent http_referer http_user_agent",
+          "ts remote_addr remote_user method path protocol status bytes referer user_agent",
           DataTypes.TIMESTAMP(3), TEXT, TEXT, TEXT, TEXT, TEXT, DataTypes.INT(), DataTypes.BIGINT(), TEXT, TEXT);
   private static final RowType EVENT =
       row(

@@ -12,10 +12,10 @@ import duckdb
 ACCESS = """
     SELECT strptime(stamp || zone, '[%d/%b/%Y:%H:%M:%S%z]')::TIMESTAMP AS ts, remote_addr, remote_user,
         split_part(request, ' ', 1) AS method, split_part(request, ' ', 2) AS path,
-        split_part(request, ' ', 3) AS protocol, status, body_bytes_sent, http_referer, http_user_agent
+        split_part(request, ' ', 3) AS protocol, status, bytes, referer, user_agent
     FROM read_csv($input, auto_detect = false, header = false, delim = ' ', quote = '"', nullstr = '-', columns = {
         remote_addr: text, ident: text, remote_user: text, stamp: text, zone: text, request: text, status: int,
-        body_bytes_sent: bigint, http_referer: text, http_user_agent: text})
+        bytes: bigint, referer: text, user_agent: text})
 """
 EVENTS = """
     FROM read_json($input, format = 'newline_delimited', columns = {
