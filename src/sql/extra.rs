@@ -7,20 +7,28 @@ use jiter::{Jiter, Peek};
 
 use super::call::{Miss, Out, Outcome};
 use super::expr::Expr;
-use crate::model::{Column, ColumnType, Result};
+use crate::model::{Column, Result};
 
 pub const EXTRA: &str = "_extra";
 const DEPTH_MAX: usize = 64;
 
 /// What is not a JSON object cannot be vouched for, and becomes null. So does an emptied object.
 pub fn without(extra: Expr, hidden: &[String]) -> Result<Expr> {
-    let hidden = hidden.to_vec();
-    Expr::call(extra.place, ColumnType::String, vec![extra], move |call| {
+    object_without(extra, String::new(), hidden.to_vec())
+}
+
+/// For a column such as `client`, which holds a whole object as JSON when the record nests
+/// `client_ip` in one. Its other values pass as they are.
+pub fn object_without(column: Expr, name: String, hidden: Vec<String>) -> Result<Expr> {
+    Expr::call(column.place, column.kind(), vec![column], move |call| {
         let text = call.arguments[0].bytes();
         let mut scrubber = Scrubber { hidden: &hidden, path: String::new() };
         call.strings(|row, out| {
+            if !name.is_empty() && !text(row).starts_with(b"{") {
+                return out.push(text(row));
+            }
             let start = out.bytes.len();
-            scrubber.path.clear();
+            scrubber.path.clone_from(&name);
             scrubber.object(&mut Jiter::new(text(row)), 0, out)?;
             if out.bytes[start..] == *b"{}" { Err(Miss::Null) } else { Ok(()) }
         })

@@ -90,7 +90,9 @@ impl Query {
             [Item::Star(star)] if star.except.is_empty() && star.replace.is_empty()
         );
         if projection.values.is_empty() && !only_filters {
-            return Err(Place::START.error("the query selects no column"));
+            return Err(Place::START
+                .error("the query selects no column")
+                .hint("name the columns to keep"));
         }
         let mut projected = vec![false; input.columns.len()];
         projection.values.iter().for_each(|value| value.mark_columns(&mut projected));

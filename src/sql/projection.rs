@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 
 use super::bind::{Binder, column_name, extra_field};
 use super::expr::Expr;
-use super::extra::EXTRA;
+use super::extra::{self, EXTRA};
 use super::place::Place;
 use super::syntax::{Item, Node, Star};
 use super::types::is_text;
 use crate::model::{Column, ColumnType, Result, Schema};
 
-/// Columns that, by their names, repeat other fields. A `*` that hides any field leaves them out.
-const WHOLE_RECORDS: [&str; 12] = [
+/// Columns that hold the record, or what no parser took of it. A `*` that hides a field omits them.
+const WHOLE_RECORDS: [&str; 13] = [
     EXTRA,
     "_raw",
     "_record",
     "_line",
+    "rest",
     "raw",
     "record",
     "line",
@@ -36,6 +37,8 @@ pub struct Projection {
 
 enum Source<'a> {
     Column(String),
+    /// A column, without these members if it holds a JSON object.
+    Parent(Vec<String>),
     Computed(&'a Node),
 }
 
@@ -63,7 +66,7 @@ pub fn plan(items: &[Item], stars: &Schema, binder: Binder) -> Result<Projection
                 let (place, name) = match (alias, &source) {
                     (Some(alias), _) => (alias.place, alias.text.clone()),
                     (None, Source::Column(name)) => (node.place, name.clone()),
-                    (None, Source::Computed(_)) => (node.place, format!("_c{}", outputs.len())),
+                    (None, _) => (node.place, format!("_c{}", outputs.len())),
                 };
                 outputs.push(Output { place, name, source });
             }
@@ -75,6 +78,9 @@ pub fn plan(items: &[Item], stars: &Schema, binder: Binder) -> Result<Projection
     for Output { place, name, source } in outputs {
         let value = match source {
             Source::Column(column) => binder.column(place, &column)?,
+            Source::Parent(members) => {
+                extra::object_without(binder.column(place, &name)?, name.clone(), members)?
+            }
             Source::Computed(node) => binder.bind(node)?,
         };
         if projection.schema.names().any(|taken| taken == name) {
@@ -131,12 +137,15 @@ fn expand<'a>(
         }
         let replacement = star.replace.iter().find(|(replaced, _)| replaced.text == *name);
         let holds_text = is_text(*kind) || *kind == ColumnType::Binary;
+        let members = named.iter().map(|it| &it.text).filter(|it| extra::is_inside(it, name));
+        let members: Vec<_> = members.cloned().collect();
         let (place, source) = match replacement {
             Some((_, node)) => (node.place, Source::of(node, binder.tables)),
             None if hides && holds_text && WHOLE_RECORDS.contains(&name.as_str()) => {
                 withheld.push(name.clone());
                 continue;
             }
+            None if holds_text && !members.is_empty() => (star.place, Source::Parent(members)),
             None => (star.place, Source::Column(name.clone())),
         };
         outputs.push(Output { place, name: name.clone(), source });

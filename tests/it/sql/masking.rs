@@ -20,6 +20,15 @@ fn a_star_that_hides_a_field_leaves_out_what_could_repeat_it() {
 }
 
 #[test]
+fn a_star_takes_a_hidden_member_out_of_the_object_that_holds_it() {
+    let table = Table::new(
+        "client string, client_ip string",
+        &[r#"{"ip":"SECRET","os":"bsd"}|SECRET"#, "curl|SECRET"],
+    );
+    assert_eq!(table.select("SELECT * EXCEPT (client_ip) FROM logs"), [r#"{"os":"bsd"}"#, "curl"]);
+}
+
+#[test]
 fn a_plain_star_keeps_everything() {
     let (table, sql) = (sample(r#"{"client_ip": "x"}"#), "SELECT * FROM logs WHERE n = 1");
     assert_eq!(table.select(sql), [r#"1|NULL|from SECRET|{"client_ip": "x"}"#]);
