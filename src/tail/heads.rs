@@ -7,6 +7,7 @@ use super::TailOptions;
 use super::content::Content;
 use super::framing;
 use super::glob::Globs;
+use super::own::Own;
 use super::survey::{Found, Problem, Survey};
 use crate::model::{Error, Micros, Origin, Result, printable};
 
@@ -24,7 +25,7 @@ pub struct Head {
 /// A file that cannot be read is an error only if no other can.
 pub fn heads(options: &TailOptions, files_max: usize, bytes_max: usize) -> Result<Vec<Head>> {
     let globs = Globs::new(options)?;
-    let survey = Survey::take(&globs, &options.own_directories);
+    let survey = Survey::take(&globs, &Own::new(options));
     let mut failure = survey.problems.first_key_value().map(|(path, problem)| error(path, problem));
     let (mut texts, mut others) = (Vec::new(), Vec::new());
     for found in survey.found.iter().filter(|found| found.matched) {

@@ -19,6 +19,7 @@ mod gzip;
 mod heads;
 mod identity;
 mod names;
+mod own;
 mod read;
 mod reconcile;
 mod round;
@@ -45,8 +46,10 @@ pub struct TailOptions {
     pub exclude: Vec<String>,
     /// `start = "end"`. It applies at the very first start only.
     pub skip_existing: bool,
-    /// The state and a local destination, which are never read.
+    /// Nothing under these is read: the state.
     pub own_directories: Vec<PathBuf>,
+    /// Local destinations. They may hold logs too, so only what we write there is not read.
+    pub destinations: Vec<PathBuf>,
     /// Three are always used, however low this is.
     pub descriptors_max: usize,
     /// A file that is quiet for two seconds is finished.

@@ -15,6 +15,7 @@ use super::content::is_absent;
 use super::cursor::{Inode, Stamp};
 use super::glob::{Globs, Part};
 use super::names;
+use super::own::Own;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -63,7 +64,7 @@ type Listing = Rc<[(OsString, FileType)]>;
 
 pub struct Survey<'a> {
     globs: &'a Globs,
-    own_directories: Vec<PathBuf>,
+    own: Own,
     listings: HashMap<PathBuf, Listing>,
     /// What each name in a directory resolves to, if that is a directory.
     subdirectories: HashMap<PathBuf, Option<PathBuf>>,
@@ -89,10 +90,10 @@ struct Place<'p> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn take(globs: &'a Globs, own_directories: &[PathBuf]) -> Self {
+    pub fn take(globs: &'a Globs, own: &Own) -> Self {
         let mut survey = Self {
             globs,
-            own_directories: own_directories.iter().flat_map(fs::canonicalize).collect(),
+            own: own.resolved(),
             listings: HashMap::new(),
             subdirectories: HashMap::new(),
             deep_visits: HashSet::new(),
@@ -135,7 +136,7 @@ impl<'a> Survey<'a> {
             }
             self.walk(pattern, depth + 1, place);
         }
-        if self.is_own(place.real) {
+        if self.own.has_directory(place.real) {
             return;
         }
         self.watch(place.real);
@@ -195,9 +196,9 @@ impl<'a> Survey<'a> {
                 return;
             }
         };
-        if self.is_own(&path) {
+        if self.own.has_file(&path) {
             if *origin == *self.globs.patterns[pattern].absolute {
-                let text = "it is inside the destination or the state directory; move one of them";
+                let text = "it is part of logferry's own output or state; move it elsewhere";
                 self.problems.insert(origin.to_path_buf(), Problem::harmless(text));
             }
             return;
@@ -242,7 +243,7 @@ impl<'a> Survey<'a> {
 
     /// Adds every other file of `directory`: a lost file may be there under any name.
     pub fn add_neighbours(&mut self, directory: &Path) {
-        if self.is_own(directory) || !self.searched.insert(directory.to_owned()) {
+        if self.own.has_directory(directory) || !self.searched.insert(directory.to_owned()) {
             return;
         }
         for (name, _) in self.listing(directory, false).iter().filter(|(_, kind)| kind.is_file()) {
@@ -258,7 +259,10 @@ impl<'a> Survey<'a> {
     /// Links to one inode are one file, under the first name found.
     fn add(&mut self, path: Arc<Path>, metadata: &Metadata, through: Option<Match>, matched: bool) {
         let stamp = Stamp::of(metadata);
-        if metadata.is_file() && !self.by_inode.contains_key(&stamp.inode) {
+        if metadata.is_file()
+            && !self.own.has_file(&path)
+            && !self.by_inode.contains_key(&stamp.inode)
+        {
             self.by_inode.insert(stamp.inode, self.found.len());
             self.found.push(Found { path, stamp, through, matched });
         }
@@ -284,10 +288,6 @@ impl<'a> Survey<'a> {
         if !self.directories.contains(directory) {
             self.directories.insert(directory.to_owned());
         }
-    }
-
-    fn is_own(&self, path: &Path) -> bool {
-        self.own_directories.iter().any(|own| path.starts_with(own))
     }
 }
 

@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::coverage::Coverage;
 use super::cursor::{self, Cursor, Inode, PATTERNS_KEY, Role, Stamp};
 use super::glob::Globs;
+use super::own::Own;
 use super::reconcile::{Copies, FirstStart, Outcome, Pass};
 use super::round::{Progress, Round};
 use super::schedule::Schedule;
@@ -42,7 +43,7 @@ struct Findings {
 
 pub struct Tailer<F: Framer> {
     globs: Globs,
-    own_directories: Vec<PathBuf>,
+    own: Own,
     first_start: Option<FirstStart>,
     unsaved_patterns: Option<CursorChange>,
     tracks: Tracks,
@@ -81,7 +82,7 @@ impl<F: Framer> Tailer<F> {
         let (patterns_known, unsaved_patterns) = remember_patterns(&globs, &old_patterns);
         Ok(Self {
             globs,
-            own_directories: options.own_directories,
+            own: Own::new(&options),
             first_start: Some(FirstStart { skip_existing, patterns_known, origins_known }),
             unsaved_patterns,
             tracks,
@@ -144,7 +145,7 @@ impl<F: Framer> Tailer<F> {
         self.findings.owners = HashMap::default();
         for passes in 1.. {
             let (started, first_start) = (Instant::now(), self.first_start.take());
-            let survey = Survey::take(&self.globs, &self.own_directories);
+            let survey = Survey::take(&self.globs, &self.own);
             let cost = started.elapsed();
             let pass =
                 Pass::new((&mut self.tracks, &mut self.copies), survey, now, self.round.catch_up);
