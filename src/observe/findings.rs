@@ -107,9 +107,13 @@ fn of_state(pipeline: &PipelineStatus, now: Micros) -> Option<CauseAndStep> {
         )),
         // The failure is the better explanation of what follows.
         _ if !pipeline.problems.is_empty() => None,
-        State::Restarting | State::Stopped => {
-            Some(("The pipeline is not running.".to_owned(), "`journalctl -u logferry` says why."))
+        State::Restarting => {
+            Some(("The pipeline is restarting.".to_owned(), "`journalctl -u logferry` says why."))
         }
+        State::Stopped => (pipeline.open_buckets > 0).then(|| {
+            let cause = "Its spool holds records, but the service does not run it.".to_owned();
+            (cause, "Run that pipeline or `ship` again, or use `logferry spool export`.")
+        }),
         State::Running => {
             let overdue = now - pipeline.next_flush_at?.max(pipeline.last_commit_at.unwrap_or(0));
             (overdue > OVERDUE_MAX).then(|| {
@@ -146,7 +150,7 @@ mod tests {
     #[test]
     fn every_state_in_which_nothing_is_read_is_a_finding() {
         for state in State::ALL {
-            let found = causes(PipelineStatus { state, ..Default::default() });
+            let found = causes(PipelineStatus { state, open_buckets: 1, ..Default::default() });
             assert_eq!(found.is_empty(), matches!(state, State::Starting | State::Running));
         }
     }

@@ -213,8 +213,8 @@ mod tests {
     use super::*;
     use crate::model::HOUR;
     use crate::observe::findings::findings;
-    use crate::observe::status::FileStatus;
     use crate::observe::{Problem, State};
+    use crate::tail::FileStatus;
 
     fn lines(pipeline: PipelineStatus, earlier: Option<&Status>, width: usize) -> Vec<String> {
         let pipelines = vec![pipeline];

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Problem, Stage};
 use crate::model::{Micros, Totals};
+use crate::tail::FileStatus;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -79,11 +80,4 @@ impl State {
             Self::Stopped => "stopped",
         }
     }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FileStatus {
-    pub path: String,
-    pub unread_bytes: u64,
-    pub problem: Option<String>,
 }
