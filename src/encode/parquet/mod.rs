@@ -2,6 +2,7 @@
 //!
 //! Rows are encoded in rounds. While the pool runs one, the caller gathers the next.
 
+mod footer;
 mod group;
 mod sample;
 mod spill;
@@ -22,6 +23,7 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
+use self::footer::Gate;
 use self::group::RowGroup;
 use self::types::Types;
 use super::task::Task;
@@ -53,7 +55,7 @@ fn open<'a>(
     };
     let types = Types::new(schema, encoding.timestamps).map_err(classify)?;
     let properties = Arc::new(WriterProperties::default());
-    let file = SerializedFileWriter::new(out, types.in_file.clone(), properties);
+    let file = SerializedFileWriter::new(Gate::new(out), types.in_file.clone(), properties);
     Ok(Box::new(ParquetEncoder {
         file: file.map_err(classify)?,
         codec: codec.map_err(classify)?,
@@ -85,7 +87,7 @@ fn classify(error: ParquetError) -> Error {
 }
 
 struct ParquetEncoder<'a> {
-    file: SerializedFileWriter<Out<'a>>,
+    file: SerializedFileWriter<Gate<'a>>,
     codec: basic::Compression,
     types: Types,
     spooled: SchemaRef,
@@ -147,6 +149,6 @@ impl Encoder for ParquetEncoder<'_> {
             drop(batches);
             group.append_to(&mut self.file).map_err(classify)?;
         }
-        self.file.finish().map(drop).map_err(classify)
+        footer::finish(self.file).map_err(classify)
     }
 }

@@ -83,12 +83,13 @@ fn compressor_bytes(codec: Compression) -> usize {
     }
 }
 
-/// Only where readers skip by them: times page by page, and numbers by row group.
+/// Only where readers skip by them: times page by page, and integers by row group.
+/// A float's bounds leave out NaN, so old readers would skip rows that match.
 fn statistics(kind: &DataType) -> Option<EnabledStatistics> {
     match kind {
         DataType::Timestamp(..) => Some(EnabledStatistics::Page),
         DataType::Date32 => Some(EnabledStatistics::Chunk),
-        _ => (kind.is_integer() || kind.is_floating()).then_some(EnabledStatistics::Chunk),
+        _ => kind.is_integer().then_some(EnabledStatistics::Chunk),
     }
 }
 

@@ -80,6 +80,15 @@ fn decimals_of_every_precision_are_byte_arrays_as_hive_2_needs() {
 }
 
 #[test]
+fn every_column_declares_the_sort_order_that_hive_knows() {
+    let schema = EVERY_TYPE.parse().unwrap();
+    let footer = round_trip(&snappy(), &schema, &[random_rows(&schema, 5, 5, &mut seeded())]);
+    for order in footer.file_metadata().column_orders().unwrap() {
+        assert!(matches!(order, basic::ColumnOrder::TYPE_DEFINED_ORDER(_)), "{order:?}");
+    }
+}
+
+#[test]
 fn a_dictionary_that_stops_paying_loses_no_value() {
     let (schema, mut rng) = ("s string, ts timestamp".parse().unwrap(), seeded());
     let batches = [(3000, 5), (220_000, u64::MAX)]
