@@ -1,4 +1,4 @@
-//! How a part is written. The spool stores these types: add variants only at the end.
+//! How a part is written. The spool stores these types by name: rename nothing.
 
 use arrow_array::RecordBatch;
 use clap::ValueEnum;
@@ -10,6 +10,12 @@ pub enum Format {
     Jsonl,
     Tsv,
     Parquet,
+}
+
+impl Format {
+    pub fn default_compression(self) -> Compression {
+        if self == Self::Parquet { Compression::Snappy } else { Compression::Gzip }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]

@@ -3,6 +3,7 @@
 mod access;
 mod error;
 mod format;
+mod lock;
 mod record;
 mod scalar;
 mod schema;
@@ -13,11 +14,12 @@ mod totals;
 pub use access::Access;
 pub use error::{Context, Error, Response, Result, printable, suggestion};
 pub use format::{Compression, Encoding, Format, ParquetTimestamps, Payload};
-pub use record::{Parsed, RecordSpan, Reject};
+pub use lock::lock;
+pub use record::{Bucket, Parsed, RecordSpan, Reject};
 pub use scalar::{CellText, parse_boolean, parse_decimal, write_decimal};
 pub use schema::{Column, ColumnType, Schema};
 pub use source::{
     BLOCK_BYTES, Block, CursorChange, CursorKey, Ending, Framer, Origin, RECORD_BYTES_MAX,
 };
-pub use time::{HOUR, MINUTE, Micros, SECOND, micros_of, now, timestamp_of};
+pub use time::{HOUR, MINUTE, Micros, SECOND, micros_of, now, timestamp_of, zone_named};
 pub use totals::Totals;

@@ -1,8 +1,9 @@
-//! What the parser makes of a block.
+//! What the parser makes of a block, and where its records go.
 
 use std::ops::Range;
 
 use arrow_array::RecordBatch;
+use serde::{Deserialize, Serialize};
 
 use super::Micros;
 
@@ -36,4 +37,14 @@ pub struct Parsed {
     /// The block's own buffer or, where it had to be decoded or unwrapped, the result.
     pub text: Vec<u8>,
     pub rejects: Vec<Reject>,
+}
+
+/// Where records are filed. The spool stores this type by name: rename nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bucket {
+    /// Relative to the destination's root, or to that of the rejects.
+    pub directory: String,
+    pub rejects: bool,
+    /// The end of the time span that the directory names, if it names one.
+    pub span_end: Option<Micros>,
 }

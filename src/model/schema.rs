@@ -11,7 +11,7 @@ use super::{Context, Error, Result, suggestion};
 
 const COLUMNS_MAX: usize = 4096;
 
-/// The spool stores this type: add variants only at the end.
+/// The spool stores this type by name: rename nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ColumnType {
     Boolean,

@@ -3,6 +3,9 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{Error, Result};
 
 pub type Micros = i64;
 
@@ -25,5 +28,13 @@ pub fn timestamp_of(time: Micros) -> Timestamp {
         Timestamp::MIN
     } else {
         Timestamp::MAX
+    })
+}
+
+/// An IANA zone, or a fixed offset like `+08:00`.
+pub fn zone_named(name: &str) -> Result<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
+        Error::config(format!("unknown time zone `{name}`"))
+            .hint("give an IANA name like Asia/Shanghai (from the tzdata package), or an offset like +08:00")
     })
 }

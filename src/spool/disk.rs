@@ -1,0 +1,67 @@
+//! The spool's file: room on the disk, and pages in memory.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use heed::{Env, WithoutTls};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+use rustix::mm::{Advice, madvise};
+
+use crate::model::{Error, Result};
+
+/// Kept free inside the file, since sealing and deleting write pages too.
+const HEADROOM_BYTES: u64 = 1 << 20;
+
+pub(super) struct Disk {
+    file: File,
+    reserved: AtomicU64,
+    map: std::ops::Range<usize>,
+}
+
+impl Disk {
+    /// `mapped` is any value read from `env`: LMDB does not say where its map is.
+    pub fn new(env: &Env<WithoutTls>, mapped: &[u8]) -> Result<Self> {
+        let address = |hex| usize::from_str_radix(hex, 16).ok();
+        let map = std::fs::read("/proc/self/maps")?
+            .split(|byte| *byte == b'\n')
+            .filter_map(|line| str::from_utf8(line.split(|byte| *byte == b' ').next()?).ok())
+            .filter_map(|range| range.split_once('-'))
+            .filter_map(|(start, end)| Some(address(start)?..address(end)?))
+            .find(|range| range.contains(&(mapped.as_ptr() as usize)))
+            .ok_or_else(|| Error::retry("its memory map is not in /proc/self/maps"))?;
+        Ok(Self { file: env.try_clone_inner_file()?, reserved: AtomicU64::new(0), map })
+    }
+
+    /// Makes sure that the file owns disk blocks for `live_bytes`, and for deleting them again.
+    pub fn reserve(&self, live_bytes: u64) -> io::Result<()> {
+        // The list of freed pages takes 8 bytes for each, and is copied when it changes.
+        let wanted = live_bytes + live_bytes / 256 + HEADROOM_BYTES;
+        let reserved = self.reserved.load(Ordering::Relaxed);
+        if wanted > reserved {
+            match fallocate(&self.file, FallocateFlags::KEEP_SIZE, reserved, wanted - reserved) {
+                Ok(()) | Err(Errno::OPNOTSUPP) => self.reserved.store(wanted, Ordering::Relaxed),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Without this, resident memory grows to the size of whatever was read.
+    pub fn release_pages(&self) {
+        // SAFETY: the range is a read-only shared map of a file, so its pages read back unchanged.
+        let _ = unsafe { madvise(self.map.start as _, self.map.len(), Advice::LinuxDontNeed) };
+    }
+}
+
+/// Makes a new spool outlast a power cut: were it lost, every file would be shipped again.
+pub(super) fn sync_ancestors(directory: &Path) -> io::Result<()> {
+    let readable = directory.ancestors().map_while(|directory| File::open(directory).ok());
+    // The spool's own directory, `pipelines`, the state directory and the two above it can be new.
+    readable.take(5).try_for_each(|directory| match directory.sync_all() {
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        other => other,
+    })
+}
