@@ -9,6 +9,7 @@ pub mod cli;
 pub mod commit;
 pub mod config;
 pub mod encode;
+pub mod fleet;
 pub mod model;
 pub mod observe;
 pub mod parse;

@@ -1,0 +1,144 @@
+//! The thread that tells the fleet how far this pipeline is, and marks finished buckets.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::shared::{Shared, until};
+use crate::commit::backoff;
+use crate::fleet::{Progress, Reporter, Roster, Verdict};
+use crate::model::{Micros, Result, now};
+use crate::observe::Stage;
+use crate::spool::{Duty, FollowUp, Spool};
+use crate::store::{Location, Store};
+
+pub(super) struct Herald<'a> {
+    shared: &'a Shared,
+    spool: &'a Spool,
+    root: String,
+    store: Arc<dyn Store>,
+    reporter: Reporter,
+}
+
+impl<'a> Herald<'a> {
+    pub fn new(shared: &'a Shared, spool: &'a Arc<Spool>, root: &Location) -> Result<Self> {
+        let (config, store) = (&shared.config, shared.stores.open(root)?);
+        let reporter = Reporter::new(
+            store.clone(),
+            spool.clone(),
+            &config.parse.host,
+            &config.name,
+            config.roll.lateness,
+        );
+        Ok(Self { shared, spool, root: root.to_string(), store, reporter })
+    }
+
+    pub fn run(mut self) {
+        let interval = self.shared.config.watermark_interval;
+        let mut failures = 0;
+        loop {
+            let (request, began_at) = (self.shared.live().reports.made, now());
+            let pause = match self.report() {
+                Ok(()) => {
+                    failures = 0;
+                    self.shared.recover(Stage::Watermark);
+                    self.shared.update(|live| live.reports.served = request);
+                    interval
+                }
+                Err(error) => {
+                    failures += 1;
+                    self.shared.fail(Stage::Watermark, error, began_at);
+                    backoff(
+                        failures,
+                        interval.min(crate::model::MINUTE / 4),
+                        &mut fastrand::Rng::new(),
+                    )
+                }
+            };
+            self.shared.update(|live| live.has_tried_to_report = true);
+            let next_at = now() + pause;
+            while (1..=pause).contains(&(next_at - now())) {
+                let live = self
+                    .shared
+                    .wait(until(next_at), |live| live.halt || live.reports.made != request);
+                if live.halt || live.reports.made != request {
+                    break;
+                }
+            }
+            if self.shared.live().halt {
+                return;
+            }
+        }
+    }
+
+    fn report(&mut self) -> Result<()> {
+        if self.shared.mode.ad_hoc {
+            return self.mark_finished_buckets(Micros::MAX);
+        }
+        let progress = self.progress();
+        let retired = progress.retired;
+        let watermark = self.reporter.report(progress)?;
+        self.shared.update(|live| live.watermark = watermark);
+        self.shared.update(|live| live.has_tried_to_report = true);
+        if retired {
+            Roster::new(self.store.clone()).prune_retired()?;
+        }
+        self.mark_finished_buckets(if retired {
+            Micros::MAX
+        } else {
+            watermark.unwrap_or(Micros::MIN)
+        })
+    }
+
+    fn progress(&self) -> Progress {
+        let (read_through, retired, paused) = {
+            let live = self.shared.live();
+            (live.read_through, live.retired, live.paused)
+        };
+        let files = super::handle::file_statuses(self.shared).0;
+        let unreadable =
+            files.into_iter().find_map(|file| Some(format!("{}: {}", file.path, file.problem?)));
+        let failing = self
+            .shared
+            .health
+            .problems()
+            .into_iter()
+            .find(|problem| problem.stage != Stage::Watermark);
+        let problem = paused
+            .then(|| "paused".to_owned())
+            .or(failing.map(|problem| problem.message))
+            .or(unreadable);
+        Progress { read_through, problem, retired }
+    }
+
+    /// Looks at no span that this pipeline has not finished itself, which keeps the fleet's reads few.
+    fn mark_finished_buckets(&mut self, own_watermark: Micros) -> Result<()> {
+        let mut by_end: BTreeMap<Micros, Vec<FollowUp>> = BTreeMap::new();
+        let (ours, elsewhere): (Vec<_>, Vec<_>) = self
+            .spool
+            .follow_ups(Duty::MarkSuccess)?
+            .into_iter()
+            .partition(|owed| owed.root == self.root);
+        if !elsewhere.is_empty() {
+            self.spool.discharge(&elsewhere)?;
+        }
+        for owed in ours {
+            by_end.entry(owed.span_end.unwrap_or(Micros::MAX)).or_default().push(owed);
+        }
+        let mut roster = Roster::new(self.store.clone());
+        for (end, buckets) in by_end.range(..=own_watermark) {
+            let mut complete = false;
+            for owed in buckets {
+                if !self.reporter.has_success(&owed.directory)? {
+                    complete =
+                        complete || matches!(roster.check(*end, 1)?, Verdict::Complete { .. });
+                    if !complete {
+                        return Ok(());
+                    }
+                    self.reporter.mark_success(&owed.directory)?;
+                }
+            }
+            self.spool.discharge(buckets)?;
+        }
+        Ok(())
+    }
+}

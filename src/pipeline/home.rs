@@ -1,0 +1,144 @@
+//! A state directory. One process owns it at a time.
+//!
+//! It holds `pipelines/NAME/` (the spools), the control socket, `rejects/` and, for `ship`,
+//! a state directory of the same kind for each destination under `ship/`.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::model::{Context, Error, Result};
+use crate::observe::{PipelineStatus, State};
+use crate::spool::{Duty, Spool};
+
+/// Outlasts a `status` that is looking at a stopped service's spool.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// What the pipeline last said of itself, for `status` while it is stopped.
+pub(super) const STATUS_NOTE: &str = "status";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home(pub PathBuf);
+
+/// Held for as long as any spool of the directory is open.
+pub struct HomeLock {
+    _directory: File,
+}
+
+impl Home {
+    /// The state that `ship` keeps for one destination, and the name of its one pipeline.
+    pub fn for_destination(&self, destination: &str) -> (Self, String) {
+        let last = destination.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let label: String = last.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
+        let hash = xxhash_rust::xxh3::xxh3_64(destination.as_bytes());
+        let name = format!("ship-{label}-{:012x}", hash >> 16);
+        (Self(self.0.join("ship").join(&name)), name)
+    }
+
+    /// This directory, and those that `ship` keeps in it.
+    pub fn with_ad_hoc(&self) -> Result<Vec<Self>> {
+        let ad_hoc = self.0.join("ship");
+        let homes = names_in(&ad_hoc)?.into_iter().map(|name| Self(ad_hoc.join(name)));
+        Ok([self.clone()].into_iter().chain(homes).collect())
+    }
+
+    pub fn spool_directory(&self, pipeline: &str) -> PathBuf {
+        self.0.join("pipelines").join(pipeline)
+    }
+
+    /// Every pipeline that has a spool here, whether or not it is still configured.
+    pub fn pipelines(&self) -> Result<Vec<String>> {
+        let mut names = names_in(&self.0.join("pipelines"))?;
+        names.retain(|name| Spool::exists_in(&self.spool_directory(name)));
+        Ok(names)
+    }
+
+    /// Opens a spool to look at it or to empty it.
+    pub fn open_spool(&self, pipeline: &str, _: &HomeLock) -> Result<Spool> {
+        Spool::open(&self.spool_directory(pipeline), 0)
+    }
+
+    pub fn lock(&self) -> Result<HomeLock> {
+        let shown = self.0.display();
+        // The spool holds the logs' content, so it is for its owner alone.
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.0);
+        let directory = created
+            .and_then(|()| File::open(&self.0))
+            .context(|| format!("cannot use the state directory {shown}"))
+            .map_err(|error| {
+                error.hint("run as its owner, or choose another with `state_dir` or --state-dir")
+            })?;
+        let start = Instant::now();
+        loop {
+            match directory.try_lock() {
+                Ok(()) => return Ok(HomeLock { _directory: directory }),
+                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_PATIENCE => {
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Error::retry(format!(
+                        "another logferry is using the state in {shown}"
+                    ))
+                    .hint("stop it or wait for it; `logferry status` shows what it is doing"));
+                }
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).context(|| format!("cannot lock {shown}"));
+                }
+            }
+        }
+    }
+
+    /// A spool that root made in a service's directory would lock the service out.
+    pub(super) fn check_may_create(&self, pipeline: &str) -> Result<()> {
+        let owner = self.0.metadata().map_or(0, |directory| directory.uid());
+        if owner == 0
+            || !rustix::process::geteuid().is_root()
+            || Spool::exists_in(&self.spool_directory(pipeline))
+        {
+            return Ok(());
+        }
+        Err(Error::config(format!(
+            "{} belongs to another user, who could not open a spool made by root",
+            self.0.display()
+        ))
+        .hint(format!("run this as that user: sudo -u '#{owner}' logferry ...")))
+    }
+}
+
+fn names_in(directory: &Path) -> Result<Vec<String>> {
+    let entries = match std::fs::read_dir(directory) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other
+            .context(|| format!("cannot read {}", directory.display()))
+            .map_err(|error| error.hint("run as the user who owns it"))?,
+    };
+    let mut names: Vec<String> =
+        entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    Ok(names)
+}
+
+pub fn stopped_status(name: &str, spool: &Spool) -> Result<PipelineStatus> {
+    let last: PipelineStatus = spool.note(STATUS_NOTE)?.unwrap_or_default();
+    let status = PipelineStatus {
+        name: name.to_owned(),
+        state: State::Stopped,
+        next_flush_at: None,
+        ..last
+    };
+    with_spool(status, spool)
+}
+
+pub(super) fn with_spool(status: PipelineStatus, spool: &Spool) -> Result<PipelineStatus> {
+    let usage = spool.usage();
+    Ok(PipelineStatus {
+        spool_bytes: usage.bytes,
+        spooled_records: usage.records,
+        open_buckets: usage.buckets,
+        oldest_spooled_at: usage.oldest_spooled_at,
+        totals: usage.totals,
+        last_commit_at: spool.last_commit_at()?,
+        queued_partitions: spool.follow_ups(Duty::Register)?.len() as u64,
+        ..status
+    })
+}

@@ -1,0 +1,69 @@
+//! Standard input, with its first bytes kept for inferring columns.
+
+use std::io::{self, Cursor, Read};
+use std::os::fd::AsFd;
+
+use flate2::read::MultiGzDecoder;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::model::{BLOCK_BYTES, Context, Origin, Result, now};
+use crate::tail::Head;
+
+/// A stream that has sent a line and then nothing for this long has shown what it will.
+const QUIET: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+
+pub struct Input {
+    file: std::fs::File,
+    read_ahead: Vec<u8>,
+}
+
+impl Input {
+    pub fn standard() -> Result<Self> {
+        let file =
+            io::stdin().as_fd().try_clone_to_owned().context(|| "cannot read standard input")?;
+        Ok(Self { file: file.into(), read_ahead: Vec::new() })
+    }
+
+    pub fn head(&mut self) -> Result<Head> {
+        let complete = self.fill().context(|| "cannot read standard input")?;
+        let mut bytes = Vec::new();
+        if self.read_ahead.starts_with(&[0x1f, 0x8b]) {
+            // The stream is cut short here, so an error is expected.
+            let _ = MultiGzDecoder::new(&self.read_ahead[..])
+                .take(BLOCK_BYTES as u64)
+                .read_to_end(&mut bytes);
+        } else {
+            bytes.clone_from(&self.read_ahead);
+        }
+        let complete = complete && bytes.len() < BLOCK_BYTES;
+        Ok(Head {
+            origin: Origin { path: "-".to_owned(), captures: Vec::new() },
+            bytes,
+            complete,
+            modified: now(),
+        })
+    }
+
+    pub(super) fn into_reader(self) -> impl Read + Send + 'static {
+        Cursor::new(self.read_ahead).chain(self.file)
+    }
+
+    /// True at the end of the stream.
+    fn fill(&mut self) -> io::Result<bool> {
+        let mut buffer = vec![0; 64 << 10];
+        while self.read_ahead.len() < BLOCK_BYTES {
+            let has_line = memchr::memchr(b'\n', &self.read_ahead).is_some();
+            if has_line
+                && poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&QUIET))
+                    .is_ok_and(|ready| ready == 0)
+            {
+                break;
+            }
+            match self.file.read(&mut buffer)? {
+                0 => return Ok(true),
+                count => self.read_ahead.extend_from_slice(&buffer[..count]),
+            }
+        }
+        Ok(false)
+    }
+}
