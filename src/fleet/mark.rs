@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::HOSTS_DIRECTORY;
-use crate::model::{Error, Micros, Response, Result, SECOND};
+use crate::model::{Error, Micros, Response, Result};
 use crate::spool::{Duty, Spool};
 use crate::store::Store;
 
@@ -21,7 +21,8 @@ pub struct Mark {
     pub pipeline: String,
     /// `None` until the writer has once read all its files.
     pub watermark_micros: Option<Micros>,
-    pub lateness_seconds: i64,
+    /// How far the reading, less `lateness`, was behind the writer's own clock when it wrote this.
+    pub read_age_micros: Micros,
     /// It was drained, and will ship nothing more.
     pub retired: bool,
     /// What the writer knows to be holding it back.
@@ -79,7 +80,6 @@ impl Reporter {
             version: FORMAT_VERSION,
             host: host.to_owned(),
             pipeline: pipeline.to_owned(),
-            lateness_seconds: lateness / SECOND,
             ..Mark::default()
         };
         let name = format!("{host}@{pipeline}@{state:016x}.json");
@@ -87,7 +87,7 @@ impl Reporter {
     }
 
     /// Replaces the mark, and returns the watermark in it.
-    pub fn report(&mut self, progress: Progress) -> Result<Option<Micros>> {
+    pub fn report(&mut self, progress: Progress, now: Micros) -> Result<Option<Micros>> {
         if !self.resumed {
             self.resume()?;
         }
@@ -101,6 +101,7 @@ impl Reporter {
 
         let mark = Mark {
             watermark_micros: watermark,
+            read_age_micros: now - read.unwrap_or(now),
             retired: progress.retired,
             problem: progress.problem,
             ..self.mark.clone()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{HOSTS_DIRECTORY, Mark};
-use crate::model::{Error, HOUR, Micros, Result, SECOND};
+use crate::model::{Error, HOUR, Micros, Result};
 use crate::store::{Entry, Store};
 
 /// A retired mark is kept this long, so that `--min-hosts` holds for the hours that it served.
@@ -36,7 +36,7 @@ impl Member {
     /// Capped by the store's clock, so that a host whose own runs ahead cannot finish an hour early.
     pub fn watermark(&self) -> Option<Micros> {
         let mark = self.mark.as_ref().ok()?;
-        let cap = self.reported_at.saturating_sub(mark.lateness_seconds.saturating_mul(SECOND));
+        let cap = self.reported_at.saturating_sub(mark.read_age_micros);
         Some(mark.watermark_micros?.min(cap))
     }
 

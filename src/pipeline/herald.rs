@@ -76,7 +76,7 @@ impl<'a> Herald<'a> {
         }
         let progress = self.progress();
         let retired = progress.retired;
-        let watermark = self.reporter.report(progress)?;
+        let watermark = self.reporter.report(progress, now())?;
         self.shared.update(|live| live.watermark = watermark);
         self.shared.update(|live| live.has_tried_to_report = true);
         if retired {
