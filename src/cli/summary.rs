@@ -77,6 +77,10 @@ pub fn summarise(pipelines: &[Pipeline], mode: Mode, elapsed: Duration) -> Summa
         }
         summary.rejected += totals.rejected;
         summary.failures.extend(failures);
+        if totals.quarantined > 0 {
+            let records = counted(totals.quarantined, "record");
+            summary.failures.push(Error::suspect(format!("{records} in damaged chunks were set aside")));
+        }
     }
     summary
 }
@@ -133,9 +137,8 @@ fn details(
     if totals.hole_bytes > 0 {
         lines.push(format!("{} of NULs skipped", size(totals.hole_bytes)));
     }
-    if totals.quarantined > 0 {
-        lines
-            .push(format!("{} set aside in damaged chunks", counted(totals.quarantined, "record")));
+    if totals.late > 0 {
+        lines.push(format!("{} late: this host had already reported their time complete", counted(totals.late, "record")));
     }
     if status.open_buckets > 0 {
         lines.push(format!(

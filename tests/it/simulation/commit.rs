@@ -69,13 +69,20 @@ fn check_delivery(host: &mut Host, world: &Shared) {
     assert_eq!(found, BTreeMap::new(), "records that were never written");
 
     let usage = spool.usage();
-    assert_eq!((usage.bytes, usage.totals.read, usage.totals.committed), (0, log.len() as u64, log.len() as u64));
+    assert_eq!(
+        (usage.bytes, usage.totals.read, usage.totals.committed),
+        (0, log.len() as u64, log.len() as u64)
+    );
     let ledger = spool.ledger(None).unwrap();
     assert_eq!(ledger.len(), world.parts().count());
     for part in ledger {
         let bytes = &world.files[&format!("{}/{}", part.root, part.path)].0;
-        assert_eq!((part.length, part.checksum), (bytes.len() as u64, Some(crc32fast::hash(bytes))));
+        assert_eq!(
+            (part.length, part.checksum),
+            (bytes.len() as u64, Some(crc32fast::hash(bytes)))
+        );
     }
-    let strays: Vec<_> = world.files.keys().filter(|url| url.contains("/_logferry/staging/")).collect();
+    let strays: Vec<_> =
+        world.files.keys().filter(|url| url.contains("/_logferry/staging/")).collect();
     assert_eq!(strays, [""; 0], "staging files were left");
 }

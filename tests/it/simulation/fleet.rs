@@ -60,14 +60,25 @@ fn simulate(seed: u64) {
 impl Fleet {
     fn new(seed: u64, random: &mut fastrand::Rng) -> Self {
         let world = World::new(seed);
-        let mut hosts: Vec<_> = (0..random.u8(2..6)).map(|number| Host::new(&format!("h{number}"), &world)).collect();
+        let mut hosts: Vec<_> =
+            (0..random.u8(2..6)).map(|number| Host::new(&format!("h{number}"), &world)).collect();
         for host in &mut hosts {
             host.duties = vec![Duty::Register];
             host.skew = *random.choice(&[0, 0, 3 * SPAN]).unwrap();
             while !host.report(false) {}
         }
-        let store = FaultyStore { world: world.clone(), root: hosts[0].root.clone(), meanwhile: Arc::new(|| {}) };
-        Self { world, active: hosts.len(), hosts, partitions: BTreeSet::new(), roster: Roster::new(Arc::new(store)) }
+        let store = FaultyStore {
+            world: world.clone(),
+            root: hosts[0].root.clone(),
+            meanwhile: Arc::new(|| {}),
+        };
+        Self {
+            world,
+            active: hosts.len(),
+            hosts,
+            partitions: BTreeSet::new(),
+            roster: Roster::new(Arc::new(store)),
+        }
     }
 
     fn register(&mut self, chosen: usize) {
@@ -100,12 +111,24 @@ impl Fleet {
             return false;
         }
         let world = lock(&self.world);
-        assert!(until <= world.now - LATENESS, "a span completed while records could still be written in it");
-        let readable: BTreeSet<&str> = world.parts().flat_map(|(_, lines)| lines.map(str::trim_end)).collect();
+        assert!(
+            until <= world.now - LATENESS,
+            "a span completed while records could still be written in it"
+        );
+        let readable: BTreeSet<&str> =
+            world.parts().flat_map(|(_, lines)| lines.map(str::trim_end)).collect();
         for host in &self.hosts {
             for record in lock(&host.log).iter().filter(|record| record.time < until) {
-                assert!(readable.contains(record.id.as_str()), "{} is missing from a complete span", record.id);
-                assert!(self.partitions.contains(&record.directory()), "{} has no partition", record.id);
+                assert!(
+                    readable.contains(record.id.as_str()),
+                    "{} is missing from a complete span",
+                    record.id
+                );
+                assert!(
+                    self.partitions.contains(&record.directory()),
+                    "{} has no partition",
+                    record.id
+                );
             }
         }
         true

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use logferry::commit::{Committer, OpenStore, Outcome, Protocol, RollPolicy, Situation, Target};
 use logferry::fleet::{Progress, Reporter};
 use logferry::model::{
-    Bucket, Compression, CursorChange, Encoding, Format, MINUTE, Micros, ParquetTimestamps, SECOND, Schema, Totals, lock,
+    Bucket, Compression, CursorChange, Encoding, Format, MINUTE, Micros, ParquetTimestamps, SECOND,
+    Schema, Totals, lock,
 };
 use logferry::spool::{Duty, Entry, Layout, Portion, Spool};
 use logferry::store::{Location, Store};
@@ -134,7 +135,8 @@ impl Host {
         // The small quota brings in compression and commits under pressure.
         let quota = if random.bool() { 1 << 30 } else { 16 << 10 };
         let spool = Arc::new(Spool::open(self.directory.path(), quota).unwrap());
-        let (reader, log, world, skew) = (spool.clone(), self.log.clone(), self.world.clone(), self.skew);
+        let (reader, log, world, skew) =
+            (spool.clone(), self.log.clone(), self.world.clone(), self.skew);
         let meanwhile = Arc::new(move || {
             let (reads, now) = {
                 let mut world = lock(&world);
@@ -146,22 +148,57 @@ impl Host {
         });
         let world = self.world.clone();
         let open_store: OpenStore = Arc::new(move |root| {
-            let store = FaultyStore { world: world.clone(), root: root.to_string(), meanwhile: meanwhile.clone() };
+            let store = FaultyStore {
+                world: world.clone(),
+                root: root.to_string(),
+                meanwhile: meanwhile.clone(),
+            };
             Ok(Arc::new(store) as Arc<dyn Store>)
         });
         let root = Location::parse(&self.root).unwrap();
-        let reporter = Reporter::new(open_store(&root).unwrap(), spool.clone(), &self.name, "logs", LATENESS);
-        let encoding = Encoding { format: Format::Text, compression: Compression::None, level: None, timestamps: ParquetTimestamps::Int64 };
-        let target = Target { root, rejects: None, encoding: Some(encoding), host: self.name.clone(), duties: self.duties.clone() };
-        let policy = RollPolicy { size: 1 << random.u8(6..20), age: random.i64(SECOND..2 * SPAN), idle: SPAN, lateness: LATENESS };
-        let committer = Committer::new(Protocol::new(spool.clone(), open_store, target), policy, random.u64(..));
+        let reporter =
+            Reporter::new(open_store(&root).unwrap(), spool.clone(), &self.name, "logs", LATENESS);
+        let encoding = Encoding {
+            format: Format::Text,
+            compression: Compression::None,
+            level: None,
+            timestamps: ParquetTimestamps::Int64,
+        };
+        let target = Target {
+            root,
+            rejects: None,
+            encoding: Some(encoding),
+            host: self.name.clone(),
+            duties: self.duties.clone(),
+        };
+        let policy = RollPolicy {
+            size: 1 << random.u8(6..20),
+            age: random.i64(SECOND..2 * SPAN),
+            idle: SPAN,
+            lateness: LATENESS,
+        };
+        let committer = Committer::new(
+            Protocol::new(spool.clone(), open_store, target),
+            policy,
+            random.u64(..),
+        );
         Process { spool, situation: Situation::default(), read_through: None, committer, reporter }
     }
 }
 
 /// Goes on from the spool's own cursor, as the tailer does after a restart.
-fn spool_next(spool: &Spool, log: &Mutex<Vec<Record>>, world: &Shared, now: Micros, records_max: usize) -> bool {
-    let cursor = spool.cursors().unwrap().pop().map_or(0, |(_, bytes)| usize::from_le_bytes(bytes.try_into().unwrap()));
+fn spool_next(
+    spool: &Spool,
+    log: &Mutex<Vec<Record>>,
+    world: &Shared,
+    now: Micros,
+    records_max: usize,
+) -> bool {
+    let cursor = spool
+        .cursors()
+        .unwrap()
+        .pop()
+        .map_or(0, |(_, bytes)| usize::from_le_bytes(bytes.try_into().unwrap()));
     let log = lock(log);
     // Another layout ends a part, as a change of columns does.
     let format = if lock(world).random.u8(..8) == 0 { Format::Jsonl } else { Format::Text };
@@ -174,11 +211,18 @@ fn spool_next(spool: &Spool, log: &Mutex<Vec<Record>>, world: &Shared, now: Micr
             cursors: vec![CursorChange { key: 1, value: Some(next.to_le_bytes().to_vec()) }],
             last_time: None,
             totals: Totals { read: 1, ..Totals::default() },
-            portions: vec![Portion { bucket, layout: layout.clone(), bytes: 0..bytes.len(), records: 1, oldest_event: record.time }],
+            portions: vec![Portion {
+                bucket,
+                layout: layout.clone(),
+                bytes: 0..bytes.len(),
+                records: 1,
+                oldest_event: record.time,
+            }],
             bytes,
         }
     };
-    let entries: Vec<Entry> = log[cursor..].iter().zip(cursor + 1..).take(records_max).map(entry).collect();
+    let entries: Vec<Entry> =
+        log[cursor..].iter().zip(cursor + 1..).take(records_max).map(entry).collect();
     if !entries.is_empty() {
         spool.append(&entries, now).unwrap();
     }

@@ -30,7 +30,14 @@ impl World {
         let mut random = fastrand::Rng::with_seed(seed);
         let (faults_percent, is_object_store) = (random.u8(2..30), random.u8(..3) == 0);
         let (files, late) = (BTreeMap::new(), Vec::new());
-        Arc::new(Mutex::new(Self { random, now: 1000 * HOUR, faults_percent, is_object_store, files, late }))
+        Arc::new(Mutex::new(Self {
+            random,
+            now: 1000 * HOUR,
+            faults_percent,
+            is_object_store,
+            files,
+            late,
+        }))
     }
 
     pub fn apply_late(&mut self, percent: u8) {
@@ -59,7 +66,11 @@ impl FaultyStore {
         format!("{}/{path}", self.root)
     }
 
-    fn call<T>(&self, may_apply_late: bool, apply: impl FnOnce(&mut World) -> Result<T> + Send + 'static) -> Result<T> {
+    fn call<T>(
+        &self,
+        may_apply_late: bool,
+        apply: impl FnOnce(&mut World) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         (self.meanwhile)();
         let mut world = lock(&self.world);
         world.apply_late(15);
@@ -85,11 +96,20 @@ impl Store for FaultyStore {
         let created = staging.clone();
         self.call(false, |world| {
             if !world.is_object_store {
-                assert!(world.files.insert(created, (Vec::new(), world.now)).is_none(), "a staging name was used twice");
+                assert!(
+                    world.files.insert(created, (Vec::new(), world.now)).is_none(),
+                    "a staging name was used twice"
+                );
             }
             Ok(())
         })?;
-        Ok(Box::new(FaultyUpload { store: self.clone(), staging, target, sent: 0, arrived: Vec::new() }))
+        Ok(Box::new(FaultyUpload {
+            store: self.clone(),
+            staging,
+            target,
+            sent: 0,
+            arrived: Vec::new(),
+        }))
     }
 
     fn published_length(&self, path: &str) -> Result<Option<u64>> {
@@ -99,7 +119,8 @@ impl Store for FaultyStore {
 
     fn read(&self, path: &str) -> Result<Option<Box<dyn Read + Send>>> {
         let url = self.url(path);
-        let bytes = self.call(false, move |world| Ok(world.files.get(&url).map(|file| file.0.clone())))?;
+        let bytes =
+            self.call(false, move |world| Ok(world.files.get(&url).map(|file| file.0.clone())))?;
         Ok(bytes.map(|bytes| Box::new(io::Cursor::new(bytes)) as _))
     }
 
@@ -108,7 +129,12 @@ impl Store for FaultyStore {
         self.call(false, move |world| {
             let entries = world.files.iter().filter_map(|(url, (bytes, modified))| {
                 let name = url.strip_prefix(&prefix)?.to_owned();
-                Some(Entry { name, is_directory: false, length: bytes.len() as u64, modified: *modified })
+                Some(Entry {
+                    name,
+                    is_directory: false,
+                    length: bytes.len() as u64,
+                    modified: *modified,
+                })
             });
             Ok(entries.collect())
         })
@@ -174,7 +200,10 @@ impl Upload for FaultyUpload {
             let file = match world.is_object_store {
                 true => (arrived, world.now),
                 false if world.files.contains_key(&target) => return Ok(Published::Already),
-                false => world.files.remove(&staging).ok_or_else(|| Error::retry("the source is gone"))?,
+                false => world
+                    .files
+                    .remove(&staging)
+                    .ok_or_else(|| Error::retry("the source is gone"))?,
             };
             world.files.insert(target, file);
             Ok(Published::Now)
