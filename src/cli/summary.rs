@@ -79,7 +79,9 @@ pub fn summarise(pipelines: &[Pipeline], mode: Mode, elapsed: Duration) -> Summa
         summary.failures.extend(failures);
         if totals.quarantined > 0 {
             let records = counted(totals.quarantined, "record");
-            summary.failures.push(Error::suspect(format!("{records} in damaged chunks were set aside")));
+            summary
+                .failures
+                .push(Error::suspect(format!("{records} in damaged chunks were set aside")));
         }
     }
     summary
@@ -138,7 +140,10 @@ fn details(
         lines.push(format!("{} of NULs skipped", size(totals.hole_bytes)));
     }
     if totals.late > 0 {
-        lines.push(format!("{} late: this host had already reported their time complete", counted(totals.late, "record")));
+        lines.push(format!(
+            "{} late: this host had already reported their time complete",
+            counted(totals.late, "record")
+        ));
     }
     if status.open_buckets > 0 {
         lines.push(format!(

@@ -10,9 +10,9 @@ use arrow_array::types::{
 };
 use arrow_schema::DataType;
 use base64::Engine;
-use jiff::tz::Offset;
+use jiff::{SignedDuration, civil};
 
-use super::{HOUR, timestamp_of};
+use super::{HOUR, Micros};
 
 pub fn parse_boolean(text: &[u8]) -> Option<bool> {
     let among =
@@ -134,14 +134,18 @@ fn write_base64(value: &[u8], out: &mut Vec<u8>) {
     write_string(&base64::engine::general_purpose::STANDARD.encode(value), out);
 }
 
+/// Not by way of a `Timestamp`, whose range ends before 9999-12-31, a common "no end" value.
+fn utc(time: Micros) -> civil::DateTime {
+    civil::datetime(1970, 1, 1, 0, 0, 0, 0).saturating_add(SignedDuration::from_micros(time))
+}
+
 fn write_date(days: i32, out: &mut Vec<u8>) {
-    let midnight = timestamp_of(i64::from(days).saturating_mul(24 * HOUR));
-    let _ = write!(out, "{}", Offset::UTC.to_datetime(midnight).date());
+    let _ = write!(out, "{}", utc(i64::from(days).saturating_mul(24 * HOUR)).date());
 }
 
 fn write_timestamp(time: i64, out: &mut Vec<u8>) {
     let printer = jiff::fmt::temporal::DateTimePrinter::new().separator(b' ');
-    let _ = printer.print_datetime(&Offset::UTC.to_datetime(timestamp_of(time)), out);
+    let _ = printer.print_datetime(&utc(time), out);
 }
 
 #[cfg(test)]

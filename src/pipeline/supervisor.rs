@@ -184,7 +184,7 @@ fn start_tailer(shared: &Shared, spool: &Spool, plan: &Plan, root: &Location) ->
     options.catch_up = shared.live().catch_up;
     options.own_directories.push(config.state_dir.clone());
     let destinations = [root].into_iter().chain(&config.rejects).filter_map(Location::local_path);
-    options.own_directories.extend(destinations.map(ToOwned::to_owned));
+    options.destinations.extend(destinations.map(ToOwned::to_owned));
     *lock(&shared.tailer) = None;
     let mut tailer = Tailer::new(options, plan.parser.clone(), spool.cursors()?)?;
     if shared.mode.follows {
