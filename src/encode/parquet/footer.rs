@@ -7,6 +7,7 @@
 use std::io::{self, Write};
 
 use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::encode::Out;
@@ -44,6 +45,8 @@ impl Write for Gate<'_> {
 
 pub fn finish(mut file: SerializedFileWriter<Gate<'_>>) -> Result<()> {
     let columns = file.schema_descr().num_columns();
+    // Hive 3.1 would otherwise show INT96 in its own zone, where 2.3 and 4 show UTC.
+    file.append_key_value_metadata(KeyValue::new("writer.time.zone".into(), "UTC".to_owned()));
     file.inner_mut().held = Some(Vec::new());
     let Gate { out, held } = file.into_inner()?;
     let mut tail = held.unwrap_or_default();
