@@ -26,20 +26,16 @@ pub fn encoding_named(label: Option<&str>) -> Result<&'static Encoding> {
 
 impl Charset {
     /// `is_all` says that no more of the file will be shown.
-    pub fn sniff(stated: &'static Encoding, head: &[u8], is_all: bool) -> Result<Self> {
+    pub fn sniff(stated: &'static Encoding, head: &[u8], is_all: bool) -> Self {
         let encoding = Encoding::for_bom(head).map_or(stated, |(marked, _)| marked);
         let unit = if encoding == UTF_16LE || encoding == UTF_16BE { 2 } else { 1 };
-        if unit == 1 && looks_binary(head) {
-            return Err(Error::config("the file is binary, or text in UTF-16")
-                .hint("leave it out with `exclude`, or set `encoding`"));
-        }
         let feeds =
             Self { encoding, newline: b'\n', unit, low_byte: (encoding == UTF_16BE).into() };
         let returns = Self { newline: b'\r', ..feeds };
         let has_only_returns = is_all
             && feeds.first_line_end(head).is_none()
             && returns.first_line_end(head).is_some();
-        Ok(if has_only_returns { returns } else { feeds })
+        if has_only_returns { returns } else { feeds }
     }
 
     /// Whether lines can be used where they lie.
@@ -104,12 +100,4 @@ impl Charset {
             }
         }
     }
-}
-
-/// Text has few control bytes. A run of NULs counts once, because a crash can leave one in a log.
-fn looks_binary(head: &[u8]) -> bool {
-    let sample = &head[..head.len().min(4096)];
-    let runs = || sample.chunk_by(|a, b| *a == 0 && *b == 0).map(|run| run[0]);
-    let controls = runs().filter(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31)).count();
-    sample.contains(&0) && controls >= 4 && controls * 20 > runs().count()
 }

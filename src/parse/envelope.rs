@@ -150,7 +150,7 @@ fn open_docker(json: &mut Jiter, stamps: &mut StampReader, out: &mut Vec<u8>) ->
     while let Some(name) = key {
         match name {
             b"log" if !has_log => {
-                let log = json.next_bytes().ok()?;
+                let log = json.next_str().ok()?.as_bytes();
                 (has_log, wrapping.is_unfinished) = (true, !log.ends_with(b"\n"));
                 out.extend_from_slice(log.strip_suffix(b"\n").unwrap_or(log));
             }

@@ -24,7 +24,7 @@ impl Framer for Parser {
 
     fn sniff(&self, head: &[u8], ending: Ending) -> Result<Option<Dialect>> {
         let is_all = ending == Ending::Finished || head.len() >= BLOCK_BYTES;
-        let charset = Charset::sniff(self.settings.encoding, head, is_all)?;
+        let charset = Charset::sniff(self.settings.encoding, head, is_all);
         let mut dialect = Dialect { charset, landmark: None, header: None };
         let whole = charset.line_ends(head).take(HEAD_LINES_MAX).enumerate().last();
         let (end, ending) = match whole {
@@ -43,14 +43,14 @@ impl Framer for Parser {
             || matches!(self.settings.multiline, Multiline::Timestamp)
         {
             let lines = self.lines(charset, &head[..end], false);
-            dialect.landmark = self.landmark(&lines, ending)?;
+            let texts = lines.lines.iter().map(|line| lines.text_of(line));
+            let texts: Vec<&[u8]> = texts.filter(|text| !is_blank(text)).collect();
+            if texts.is_empty() {
+                return Ok((ending == Ending::Finished).then_some(dialect));
+            }
+            dialect.landmark = self.landmark(&texts, ending)?;
             let is_settled = dialect.landmark.as_ref().is_some_and(|found| !found.is_tentative);
-            let waits = match ending {
-                Ending::Open => !is_settled,
-                Ending::Quiet => dialect.landmark.is_none() && self.needs_landmark(),
-                Ending::Finished => false,
-            };
-            return Ok((!waits).then_some(dialect));
+            return Ok((is_settled || ending != Ending::Open).then_some(dialect));
         }
         Ok(Some(dialect))
     }
@@ -111,22 +111,21 @@ impl Parser {
             && self.settings.envelope.is_none()
     }
 
-    fn landmark(&self, head: &Lines, ending: Ending) -> Result<Option<Landmark>> {
-        let texts = head.lines.iter().map(|line| head.text_of(line));
-        let lines: Vec<&[u8]> = texts.filter(|text| !is_blank(text)).collect();
+    fn landmark(&self, lines: &[&[u8]], ending: Ending) -> Result<Option<Landmark>> {
         let mut stamps = StampReader::new(&self.settings.time.format);
-        let landmark = Landmark::choose(&lines, &mut stamps);
+        let landmark = Landmark::choose(lines, &mut stamps);
         if !self.needs_landmark() {
             // The file may well have no timestamps, and then a stray date must not glue lines together.
             return Ok(landmark.filter(|found| {
-                let leads = || !found.is_tentative && found.locate(lines[0], &mut stamps).is_some();
+                let mut leads =
+                    || !found.is_tentative && found.locate(lines[0], &mut stamps).is_some();
                 let can_be_read = found.spelling != Spelling::Ambiguous || !self.plan.needs_time;
-                can_be_read && (found.starts_line() || { leads }())
+                can_be_read && (found.starts_line() || leads())
             }));
         }
         match landmark {
             Some(found) if found.spelling == Spelling::Ambiguous => {
-                if found.is_tentative && ending != Ending::Finished {
+                if found.is_tentative && ending == Ending::Open {
                     return Ok(None);
                 }
                 let example = lines.iter().find_map(|line| {
@@ -139,7 +138,7 @@ impl Parser {
                 ))
                 .hint("set time_format, like `%d/%m/%y %H:%M:%S` or `%m/%d/%Y %H:%M:%S`"))
             }
-            None if ending == Ending::Finished && !lines.is_empty() => {
+            None if ending != Ending::Open => {
                 let kind = if stamps.is_common() {
                     "in a known spelling"
                 } else {

@@ -72,7 +72,7 @@ impl Grouping<'_> {
     }
 
     /// Whether a line that is not blank starts a record, and its timestamp.
-    #[inline]
+    #[inline(always)]
     pub fn examine(&mut self, line: &[u8]) -> (bool, Option<Located>) {
         let stamp = self.landmark.and_then(|landmark| landmark.locate(line, &mut self.stamps));
         let starts = match self.multiline {

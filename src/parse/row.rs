@@ -21,8 +21,10 @@ pub struct Row<'a> {
     pub stamps: StampReader<'a>,
     common_stamps: StampReader<'a>,
     /// The best time field so far, and its rank.
-    time: Option<Result<Micros, String>>,
+    time: Micros,
     time_rank: u16,
+    /// Why that field is no time.
+    bad_time: Option<String>,
     /// The first value that did not fit its column.
     misfit: Option<String>,
     /// The members of `_extra`, each after a comma, if there is such a column.
@@ -43,8 +45,9 @@ impl<'a> Row<'a> {
             clock,
             stamps: StampReader::new(format),
             common_stamps: StampReader::new(&TimeFormat::Common),
-            time: None,
+            time: 0,
             time_rank: NOT_TIME,
+            bad_time: None,
             misfit: None,
             extra: plan.extra.map(|_| String::new()),
         }
@@ -99,7 +102,7 @@ impl<'a> Row<'a> {
     }
 
     /// Sets a field whose timestamp has been read already.
-    #[inline]
+    #[inline(always)]
     pub fn stamp(&mut self, field: usize, stamp: Stamp, text: &str) {
         let target = self.plan.fields[field].1;
         match self.clock.instant(stamp) {
@@ -111,17 +114,17 @@ impl<'a> Row<'a> {
     }
 
     /// Gives a field that has no value yet a time.
-    #[inline]
+    #[inline(always)]
     pub fn time_field(&mut self, field: usize, time: Micros) {
         let target = self.plan.fields[field].1;
-        self.offer_time(target, Ok(time));
+        self.offer_time(target, time);
         self.set_instant(target, time);
     }
 
-    #[inline]
-    fn offer_time(&mut self, target: Target, time: Result<Micros, String>) {
+    #[inline(always)]
+    fn offer_time(&mut self, target: Target, time: Micros) {
         if target.time_rank < self.time_rank {
-            (self.time, self.time_rank) = (Some(time), target.time_rank);
+            (self.time, self.time_rank, self.bad_time) = (time, target.time_rank, None);
         }
     }
 
@@ -146,16 +149,18 @@ impl<'a> Row<'a> {
         if is_needed && target.time_rank < self.time_rank {
             match self.stamps.whole(text).map(|found| self.clock.instant(found.stamp)) {
                 Some(Ok(time)) => {
-                    self.offer_time(target, Ok(time));
+                    self.offer_time(target, time);
                     if self.set_instant(target, time) {
                         return true;
                     }
                 }
-                Some(problem) => self.offer_time(target, problem),
+                Some(Err(problem)) => {
+                    (self.bad_time, self.time_rank) = (Some(problem), target.time_rank)
+                }
                 None if null_words.contains(&text) => {}
                 None => {
-                    let problem = self.stamps.problem(text);
-                    self.offer_time(target, Err(problem));
+                    (self.bad_time, self.time_rank) =
+                        (Some(self.stamps.problem(text)), target.time_rank)
                 }
             }
         }
@@ -200,20 +205,21 @@ impl<'a> Row<'a> {
         false
     }
 
+    #[inline(always)]
     pub fn has_time(&self) -> bool {
-        self.time.is_some()
+        self.time_rank != NOT_TIME
     }
 
     /// The record's own time, or why the record is a reject.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&mut self) -> Result<Option<Micros>, String> {
-        let time = match self.time.take() {
-            Some(Err(problem)) if self.plan.needs_time => {
-                return Err(format!("bad time: {problem}"));
-            }
-            time => time.and_then(Result::ok),
-        };
-        self.misfit.take().map_or(Ok(time), Err)
+        if self.bad_time.is_none() && self.misfit.is_none() {
+            return Ok(self.has_time().then_some(self.time));
+        }
+        match self.bad_time.take() {
+            Some(problem) if self.plan.needs_time => Err(format!("bad time: {problem}")),
+            _ => self.misfit.take().map_or(Ok(None), Err),
+        }
     }
 
     #[inline]
@@ -236,7 +242,7 @@ impl<'a> Row<'a> {
     pub fn discard(&mut self) {
         self.columns.iter_mut().for_each(|column| column.unset(self.index));
         self.extra.iter_mut().for_each(String::clear);
-        (self.time, self.time_rank, self.misfit) = (None, NOT_TIME, None);
+        (self.time_rank, self.bad_time, self.misfit) = (NOT_TIME, None, None);
     }
 
     /// Sizes the buffers by the rows so far, `done` bytes into a block of `total`.

@@ -1,46 +1,65 @@
 //! Searches for short fields, where a call to `memchr` or `memcmp` costs more than the search.
 
-const ONES: u64 = u64::from_ne_bytes([0x01; 8]);
-const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
-
-/// Flags the bytes of `word` that are below `limit`. Only the lowest flag is exact.
+/// A bit for each byte of `class`, the first byte lowest. The loop compiles to vector
+/// comparisons as long as `class` does not branch.
 #[inline(always)]
-fn below(word: u64, limit: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(limit)) & !word & HIGH_BITS
+fn mask(chunk: &[u8; 16], class: impl Fn(u8) -> bool) -> u32 {
+    let mut flags = [0_u8; 16];
+    for (flag, &byte) in flags.iter_mut().zip(chunk) {
+        *flag = if class(byte) { 0xff } else { 0 };
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2, and the load reads the 16 bytes of `flags`.
+    unsafe {
+        use std::arch::x86_64::{_mm_loadu_si128, _mm_movemask_epi8};
+        _mm_movemask_epi8(_mm_loadu_si128(flags.as_ptr().cast())) as u32
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    gather(flags)
 }
 
+/// The top bit of each byte, without the instruction for it.
+#[cfg(any(test, not(target_arch = "x86_64")))]
 #[inline(always)]
-fn equal(word: u64, byte: u8) -> u64 {
-    below(word ^ (ONES * u64::from(byte)), 1)
+fn gather(flags: [u8; 16]) -> u32 {
+    let half = |word: u64| {
+        ((word & 0x8080_8080_8080_8080).wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32
+    };
+    let flags = u128::from_le_bytes(flags);
+    half(flags as u64) | half((flags >> 64) as u64) << 8
 }
 
+/// The index of the first byte at or after `from` that is of `class`.
 #[inline(always)]
-fn first_flagged(bytes: &[u8], mut at: usize, flags: impl Fn(u64) -> u64) -> Option<usize> {
-    while let Some(word) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
-        match flags(u64::from_le_bytes(*word)) {
-            0 => at += 8,
-            found => return Some(at + found.trailing_zeros() as usize / 8),
+pub fn find_by(bytes: &[u8], mut from: usize, class: impl Fn(u8) -> bool + Copy) -> Option<usize> {
+    while let Some(chunk) = bytes.get(from..from + 16).and_then(<[u8]>::first_chunk) {
+        match mask(chunk, class) {
+            0 => from += 16,
+            found => return Some(from + found.trailing_zeros() as usize),
         }
     }
-    (at..bytes.len()).find(|&at| flags(bytes[at].into()) & 0x80 != 0)
+    let Some(last) = bytes.last_chunk() else {
+        return (from..bytes.len()).find(|&at| class(bytes[at]));
+    };
+    let found = mask(last, class) >> (from + 16 - bytes.len()).min(16);
+    (found != 0).then(|| from + found.trailing_zeros() as usize)
 }
 
-/// The index of the first `byte` at or after `from`.
 #[inline(always)]
-pub fn find(bytes: &[u8], from: usize, byte: u8) -> Option<usize> {
-    first_flagged(bytes, from, |word| equal(word, byte))
+pub fn find(bytes: &[u8], from: usize, wanted: u8) -> Option<usize> {
+    find_by(bytes, from, |byte| byte == wanted)
 }
 
 /// The first quote, backslash or control character: where the plain text of a string ends.
 #[inline(always)]
 pub fn find_special(bytes: &[u8], from: usize) -> Option<usize> {
-    first_flagged(bytes, from, |word| equal(word, b'"') | equal(word, b'\\') | below(word, b' '))
+    find_by(bytes, from, |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '))
 }
 
 /// The first space, tab or line feed.
 #[inline(always)]
 pub fn find_space(bytes: &[u8], from: usize) -> Option<usize> {
-    first_flagged(bytes, from, |word| equal(word, b' ') | equal(word, b'\t') | equal(word, b'\n'))
+    find_by(bytes, from, |byte| (byte == b' ') | (byte == b'\t') | (byte == b'\n'))
 }
 
 /// The index of the first byte at or after `from` that is not of `class`, else the length.
@@ -52,12 +71,13 @@ pub fn skip(bytes: &[u8], mut from: usize, class: impl Fn(&u8) -> bool) -> usize
     from
 }
 
-/// Text that is expected next, compared as one number when it is short.
+/// Text that is expected next, compared all at once when it is short.
 #[derive(Clone, Debug, Default)]
 pub struct Literal {
     bytes: Vec<u8>,
-    head: u128,
-    mask: u128,
+    head: [u8; 16],
+    /// A bit for each byte of `head` that counts.
+    head_bits: u32,
 }
 
 impl Literal {
@@ -69,9 +89,9 @@ impl Literal {
 
     pub fn set(&mut self, bytes: &[u8]) {
         bytes.clone_into(&mut self.bytes);
-        let head = bytes.iter().take(16).rev();
-        (self.head, self.mask) = head
-            .fold((0, 0), |(head, mask), &byte| (head << 8 | u128::from(byte), mask << 8 | 0xff));
+        let length = bytes.len().min(16);
+        self.head[..length].copy_from_slice(&bytes[..length]);
+        self.head_bits = (1 << length) - 1;
     }
 
     #[inline(always)]
@@ -81,16 +101,14 @@ impl Literal {
 
     #[inline(always)]
     pub fn is_at(&self, text: &[u8], at: usize) -> bool {
-        let rest = text.get(at..).unwrap_or_default();
-        match rest.first_chunk() {
-            Some(head) => {
-                u128::from_le_bytes(*head) & self.mask == self.head
-                    && (self.bytes.len() <= 16 || rest.starts_with(&self.bytes))
-            }
-            None => {
-                rest.len() >= self.bytes.len() && rest.iter().zip(&self.bytes).all(|(a, b)| a == b)
-            }
-        }
+        let Some(head) = text.get(at..at + 16).and_then(<[u8]>::first_chunk::<16>) else {
+            let rest = text.get(at..).unwrap_or_default();
+            return rest.len() >= self.bytes.len()
+                && rest.iter().zip(&self.bytes).all(|(a, b)| a == b);
+        };
+        let differences = std::array::from_fn(|index| head[index] ^ self.head[index]);
+        !mask(&differences, |byte| byte == 0) & self.head_bits == 0
+            && (self.bytes.len() <= 16 || text[at..].starts_with(&self.bytes))
     }
 }
 
@@ -102,4 +120,17 @@ pub fn excerpt(text: &str) -> String {
         crate::model::printable(&text[..end]),
         if end < text.len() { "..." } else { "" }
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_portable_mask_has_a_bit_for_each_byte() {
+        for bits in 0..1 << 16 {
+            let flags = std::array::from_fn(|index| if bits >> index & 1 == 1 { 0xff } else { 0 });
+            assert_eq!(gather(flags), bits);
+        }
+    }
 }

@@ -6,7 +6,7 @@ use jiter::Jiter;
 use super::keys::{KeyId, Keys, ROOT};
 use super::{Dialect, Format, Plan, Reader, Row};
 use crate::parse::plan::Target;
-use crate::parse::scan::{excerpt, find_special, skip};
+use crate::parse::scan::{excerpt, find_by, find_special, skip};
 
 /// An empty string holds no value that a null would lose.
 const NULL_WORDS: &[&str] = &[""];
@@ -77,9 +77,12 @@ impl Scanner<'_> {
             let (target, value_start) =
                 (key.target, skip_space(bytes, at + key.written.bytes().len()));
             let (end, is_placed) = match bytes.get(value_start) {
-                Some(b'"') => {
-                    self.string(text, value_start, |value| row.place(target, value, NULL_WORDS))?
-                }
+                Some(b'"') => self.string(
+                    text,
+                    value_start,
+                    #[inline(always)]
+                    |value| row.place(target, value, NULL_WORDS),
+                )?,
                 Some(b'{') if key.has_targets_under && depth < PATH_DEPTH_MAX => {
                     (self.nested(text, at..value_start, id, depth, row)?, true)
                 }
@@ -197,10 +200,12 @@ fn skip_space(bytes: &[u8], at: usize) -> usize {
 /// The end of a number, a boolean, an array or an object.
 #[inline(always)]
 fn other_value(bytes: &[u8], start: usize) -> Scanned {
-    let mut end = skip(bytes, start, u8::is_ascii_digit);
+    let digits_end =
+        |from| find_by(bytes, from, |byte| byte.wrapping_sub(b'0') > 9).unwrap_or(bytes.len());
+    let mut end = digits_end(start);
     if end == start + 1 || end > start && bytes[start] != b'0' {
         if let Some([b'.', b'0'..=b'9']) = bytes.get(end..end + 2) {
-            end = skip(bytes, end + 2, u8::is_ascii_digit);
+            end = digits_end(end + 1);
         }
         if !matches!(bytes.get(end), Some(b'e' | b'E')) {
             return Ok(end);

@@ -69,65 +69,103 @@ struct Head<'a> {
     is_spring: bool,
 }
 
+/// What an item shows about the items so far.
+enum Verdict {
+    /// They belong to the layout.
+    Sure,
+    /// They may be the first words of the message.
+    Unsure,
+    /// The message starts after this one.
+    Complete,
+    /// The message started before it.
+    Overrun,
+}
+
 impl<'a> Head<'a> {
     /// Takes the items that `text` starts with, and gives the rest.
     fn read(&mut self, text: &'a str) -> &'a str {
-        // Items are sure only up to the level and thread, unless a separator ends them all.
         let mut rest = skip_blanks(text);
         let (mut ahead, mut sure_rest) = (*self, rest);
-        let mut is_sure = true;
         for _ in 0..ITEMS_MAX {
-            let Some((item, is_bracketed, after)) = next_item(rest) else { break };
+            let Some((item, is_group, after)) = next_item(rest) else { break };
             rest = skip_blanks(after);
-            let bare = item.strip_suffix(':').unwrap_or(item);
-            if ahead.level.is_none() && LEVELS.iter().any(|level| level.eq_ignore_ascii_case(bare))
-            {
-                (ahead.level, is_sure) = (Some(bare), true);
-            } else if is_bracketed
-                && ahead.thread.is_none()
-                && !item.is_empty()
-                && ahead.logger.is_none()
-            {
-                ahead.thread = Some(item);
-            } else if is_bracketed {
-                let other = if ahead.is_spring { ahead.thread.replace(item) } else { Some(item) };
-                is_sure = false;
-                if !ahead.add_context(other.unwrap_or_default()) {
-                    break;
-                }
-            } else if matches!(item, "-" | ":" | "|" | "--") {
-                if ahead.level.is_some()
-                    && (item != "|" || ahead.logger.is_some())
-                    && !starts_with_logger(&ahead, rest)
-                {
+            let verdict = if ahead.take_level(item, is_group) {
+                Verdict::Sure
+            } else if is_group {
+                ahead.take_group(item)
+            } else {
+                ahead.take_word(item, rest)
+            };
+            match verdict {
+                Verdict::Sure => (*self, sure_rest) = (ahead, rest),
+                Verdict::Unsure => {}
+                Verdict::Complete => {
                     *self = ahead;
                     return rest;
                 }
-            } else if item == "---" {
-                ahead.is_spring = true;
-            } else if item.bytes().all(|byte| byte.is_ascii_digit()) && rest.starts_with("--- ") {
-                is_sure = false;
-                ahead.add_context(item);
-            } else if ahead.logger.is_some() {
-                break;
-            } else if bare.len() < item.len() && ahead.level.is_some() && is_class_name(bare) {
-                *self = Self { logger: Some(bare), ..ahead };
-                return rest;
-            } else {
-                (ahead.logger, is_sure) = (Some(item), false);
-            }
-            if is_sure {
-                (*self, sure_rest) = (ahead, rest);
+                Verdict::Overrun => break,
             }
         }
         sure_rest
     }
 
-    fn add_context(&mut self, item: &'a str) -> bool {
-        let Some(slot) = self.context.get_mut(self.context_count) else { return false };
+    fn take_level(&mut self, item: &'a str, is_group: bool) -> bool {
+        let word = item.strip_suffix(':').unwrap_or(item);
+        // After another word, `error` in lower case is prose.
+        let any_case = is_group || self.logger.is_none();
+        let is_level =
+            |level: &&str| *level == word || any_case && level.eq_ignore_ascii_case(word);
+        let is_taken = self.level.is_none() && LEVELS.iter().any(is_level);
+        if is_taken {
+            self.level = Some(word);
+        }
+        is_taken
+    }
+
+    fn take_group(&mut self, item: &'a str) -> Verdict {
+        if self.thread.is_none() && self.logger.is_none() && !item.is_empty() {
+            self.thread = Some(item);
+            return Verdict::Sure;
+        }
+        let other = if self.is_spring { self.thread.replace(item) } else { Some(item) };
+        self.take_context(other.unwrap_or_default())
+    }
+
+    fn take_word(&mut self, word: &'a str, rest: &str) -> Verdict {
+        let is_labelled =
+            || self.level.is_some() && word.strip_suffix(':').is_some_and(is_class_name);
+        match word {
+            "-" | ":" | "|" | "--" => {
+                let leads_to_logger =
+                    self.logger.is_none() && (word == "|" || starts_with_logger(rest));
+                if self.level.is_none() || leads_to_logger {
+                    Verdict::Unsure
+                } else {
+                    Verdict::Complete
+                }
+            }
+            "---" => {
+                self.is_spring = true;
+                Verdict::Unsure
+            }
+            _ if rest.starts_with("--- ") => self.take_context(word),
+            _ if self.logger.is_some() => Verdict::Overrun,
+            _ if is_labelled() => {
+                self.logger = word.strip_suffix(':');
+                Verdict::Complete
+            }
+            _ => {
+                self.logger = Some(word);
+                Verdict::Unsure
+            }
+        }
+    }
+
+    fn take_context(&mut self, item: &'a str) -> Verdict {
+        let Some(slot) = self.context.get_mut(self.context_count) else { return Verdict::Overrun };
         *slot = item;
         self.context_count += usize::from(!item.is_empty());
-        true
+        Verdict::Unsure
     }
 
     fn put(&self, row: &mut Row, context: &mut String) {
@@ -142,11 +180,9 @@ impl<'a> Head<'a> {
     }
 }
 
-/// Whether a separator only leads to the logger, as in `INFO - app.db - message`.
-fn starts_with_logger(head: &Head, text: &str) -> bool {
-    head.logger.is_none()
-        && next_item(text)
-            .is_some_and(|(item, _, after)| is_class_name(item) && after.starts_with(" - "))
+/// As after the first dash of `INFO - app.db - message`.
+fn starts_with_logger(text: &str) -> bool {
+    next_item(text).is_some_and(|(item, _, after)| is_class_name(item) && after.starts_with(" - "))
 }
 
 fn is_class_name(word: &str) -> bool {

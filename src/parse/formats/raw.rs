@@ -34,7 +34,7 @@ impl Format for Raw {
 }
 
 /// Sets the first field to the timestamp at the landmark, and gives the text before and after it.
-#[inline]
+#[inline(always)]
 pub fn put_stamp<'a>(input: &Input<'a>, row: &mut Row) -> Option<(&'a str, &'a str)> {
     let at = input.stamp?;
     let (before, rest) = input.text.split_at_checked(at.start as usize)?;

@@ -1,10 +1,8 @@
 //! The delimiter scanner behind `pattern`, `nginx` and `apache`: each value runs to the literal
 //! text that follows it.
 
-use memchr::memchr2;
-
 use super::{Field, Row};
-use crate::parse::scan::{Literal, excerpt, find, skip};
+use crate::parse::scan::{Literal, excerpt, find, find_by, skip};
 
 /// The parts of `GET /path HTTP/1.1`, as field names.
 pub const REQUEST_PARTS: [&str; 3] = ["method", "path", "protocol"];
@@ -155,7 +153,7 @@ impl Step {
         has_escapes: &mut bool,
     ) -> Option<usize> {
         loop {
-            let at = from + memchr2(b'"', b'\\', bytes.get(from..)?)?;
+            let at = find_by(bytes, from, |byte| (byte == b'"') | (byte == b'\\'))?;
             if bytes[at] == b'\\' {
                 *has_escapes = true;
                 from = at + 2;

@@ -115,7 +115,7 @@ impl<'a> Clock<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instant(&mut self, stamp: Stamp) -> Result<Micros, String> {
         let local = self.local(stamp);
         match stamp.zone {

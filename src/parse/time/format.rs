@@ -64,13 +64,13 @@ impl<'a> StampReader<'a> {
     }
 
     /// The timestamp that running text starts with.
-    #[inline]
+    #[inline(always)]
     pub fn prefix(&mut self, text: &[u8]) -> Option<Found> {
         self.read(text, false)
     }
 
     /// A value that is a timestamp and nothing else.
-    #[inline]
+    #[inline(always)]
     pub fn whole(&mut self, text: &str) -> Option<Found> {
         let text = text.as_bytes().trim_ascii();
         let found = self.read(text, true)?;

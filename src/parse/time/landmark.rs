@@ -4,7 +4,7 @@
 
 use memchr::memmem::Finder;
 
-use super::{Spelling, Stamp, StampReader, USUAL_NAMES};
+use super::{Found, Spelling, Stamp, StampReader, USUAL_NAMES};
 use crate::model::Column;
 use crate::parse::scan::{find, skip};
 
@@ -46,6 +46,21 @@ pub struct Located {
     pub end: u32,
 }
 
+impl Located {
+    #[inline(always)]
+    fn new(found: Found, start: usize) -> Self {
+        Self { stamp: found.stamp, start: start as u32, end: (start + found.length) as u32 }
+    }
+}
+
+#[cold]
+fn leading_date(line: &[u8], reader: &mut StampReader) -> Option<Located> {
+    let start = usize::from(line.starts_with(b"["));
+    let found = reader.prefix(&line[start..])?;
+    (!matches!(found.spelling, Spelling::Epoch | Spelling::Ambiguous))
+        .then(|| Located::new(found, start))
+}
+
 impl Landmark {
     /// The first timestamp in `lines` that starts its line or whose place recurs, else the first.
     pub fn choose(lines: &[&[u8]], reader: &mut StampReader) -> Option<Self> {
@@ -71,25 +86,18 @@ impl Landmark {
             && matches!(self.place, Place::Start | Place::Mark { words: Some(0), .. })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, line: &[u8], reader: &mut StampReader) -> Option<Located> {
         if !self.may_be_indented && line.first()?.is_ascii_whitespace() {
             return None;
         }
-        let mut read_at = |start: usize, any_spelling: bool| {
-            let found = reader.prefix(&line[start..])?;
-            let is_date = !matches!(found.spelling, Spelling::Epoch | Spelling::Ambiguous);
-            let (start, end) = (start as u32, (start + found.length) as u32);
-            (found.spelling == self.spelling || any_spelling && is_date).then_some(Located {
-                stamp: found.stamp,
-                start,
-                end,
-            })
-        };
-        match self.place.find(line).and_then(|start| read_at(start, false)) {
-            None if self.is_tentative => read_at(usize::from(line.starts_with(b"[")), true),
-            located => located,
+        if let Some(start) = self.place.find(line)
+            && let Some(found) = reader.prefix(&line[start..])
+            && found.spelling == self.spelling
+        {
+            return Some(Located::new(found, start));
         }
+        if self.is_tentative { leading_date(line, reader) } else { None }
     }
 
     fn first_in(line: &[u8], reader: &mut StampReader) -> Option<Self> {
@@ -142,7 +150,7 @@ impl Place {
         Self::Mark { mark, nth, words: (!words_vary).then(|| count_words(before)) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, line: &[u8]) -> Option<usize> {
         match *self {
             Self::Start => Some(0),

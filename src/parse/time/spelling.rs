@@ -5,10 +5,9 @@ use super::{DAY, Found, PLACEHOLDER_YEAR, Stamp, midnight};
 use crate::model::{Micros, SECOND};
 use crate::parse::scan::{Literal, skip};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Spelling {
     /// `2026-03-01T22:00:00`
-    #[default]
     Iso,
     /// `2026-03-01 22:00:00`, also with `/` or `.`
     YearFirst,
@@ -48,7 +47,7 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Date {
     midnight: Micros,
     month: i8,
@@ -65,27 +64,54 @@ impl Date {
     }
 }
 
-/// Reads the common spellings, and remembers the last date: most lines repeat it.
+/// Reads the common spellings. It remembers the last date and offset, which most lines repeat.
 #[derive(Debug, Default)]
 pub struct CommonReader {
     date_text: Literal,
-    date: Date,
+    date: Option<Date>,
+    offset_text: Literal,
+    offset: Option<Zone>,
 }
 
 impl CommonReader {
     /// Reads the start of `text`. It is `alone` in a field of its own, where no message follows.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, text: &[u8], alone: bool) -> Option<Found> {
-        let at = self.date_text.bytes().len();
-        if at > 0
-            && self.date_text.is_at(text, 0)
-            && let Some(found) = (Cursor { text, at, alone }).after_date(self.date)
+        let Some(date) = self.date.filter(|_| self.date_text.is_at(text, 0)) else {
+            return self.read_new_date(text, alone);
+        };
+        let Some((time, at)) = padded_time(text, self.date_text.bytes().len()) else {
+            let cursor = Cursor { text, at: self.date_text.bytes().len(), alone };
+            return cursor.after_date(date).or_else(|| self.read_new_date(text, alone));
+        };
+        let length = at + self.offset_text.bytes().len();
+        if let Some(zone) = self.offset
+            && date.has_year
+            && self.offset_text.is_at(text, at)
+            && text.get(length).is_none_or(|next| !alone && matches!(next, b' ' | b']' | b'"'))
         {
-            return Some(found);
+            let stamp = Stamp { local: date.midnight + time, has_year: true, zone };
+            return Some(Found { stamp, length, spelling: date.spelling });
         }
-        self.read_new_date(text, alone)
+        self.read_new_zone(Cursor { text, at, alone }, date, time)
     }
 
+    #[inline(never)]
+    fn read_new_zone(&mut self, cursor: Cursor, date: Date, time: Micros) -> Option<Found> {
+        let found = cursor.after_time(date, time)?;
+        let written = &cursor.text[cursor.at..found.length];
+        // These mean the same in a field and in running text.
+        if let [b'Z'] | [b'+' | b'-', _, _, b':', _, _] | [b' ', b'+' | b'-', _, _, _, b'0'..=b'9'] =
+            written
+            && date.has_year
+        {
+            self.offset_text.set(written);
+            self.offset = Some(found.stamp.zone);
+        }
+        Some(found)
+    }
+
+    #[inline(never)]
     fn read_new_date(&mut self, text: &[u8], alone: bool) -> Option<Found> {
         let mut cursor = Cursor { text, at: 0, alone };
         let mut date = cursor.date()?;
@@ -105,9 +131,33 @@ impl CommonReader {
         let date_end = cursor.at;
         let found = cursor.after_date(date)?;
         self.date_text.set(&text[..date_end]);
-        self.date = date;
+        self.date = Some(date);
         Some(found)
     }
+}
+
+/// The usual `22:00:05` or `22:00:05.123` at `at`, and where it ends, with few branches.
+#[inline(always)]
+fn padded_time(text: &[u8], at: usize) -> Option<(Micros, usize)> {
+    let digits =
+        u64::from_le_bytes(*text.get(at..)?.first_chunk()?) ^ u64::from_le_bytes(*b"00:00:00");
+    // A byte overflows into its top bit unless it is a digit in range, or zero for a colon.
+    let limits = u64::from_le_bytes([2, 9, 0, 5, 9, 0, 5, 9].map(|max| 0x7f - max));
+    if (digits | digits.wrapping_add(limits)) & u64::from_le_bytes([0x80; 8]) != 0 {
+        return None;
+    }
+    let [hour, _, _, minute, _, _, second, _] =
+        (digits * 10 + (digits >> 8)).to_le_bytes().map(Micros::from);
+    let time = ((hour * 60 + minute) * 60 + second) * SECOND;
+    let (fraction, length) = match text[at + 8..] {
+        [b'.' | b',', b'0'..=b'9', ..] => {
+            let mut cursor = Cursor { text, at: at + 9, alone: false };
+            (cursor.millionths()?, cursor.at)
+        }
+        [b'0'..=b':', ..] => return None,
+        _ => (0, at + 8),
+    };
+    (hour < 24).then_some((time + fraction, length))
 }
 
 #[derive(Clone, Copy)]
@@ -244,17 +294,17 @@ impl<'a> Cursor<'a> {
             None if mark == b' ' => {
                 Date::new(None, month, day, Spelling::DayFirst).inspect(|_| self.at -= 1)
             }
-            year => year.or_else(|| self.number(1, 2)).map(|_| Date {
-                has_year: true,
-                spelling: Spelling::Ambiguous,
-                ..Date::default()
-            }),
+            year => Date::new(Some(year.or_else(|| self.number(1, 2))?), 1, 1, Spelling::Ambiguous),
         }
     }
 
+    fn after_date(mut self, date: Date) -> Option<Found> {
+        let time = self.time_of_day(date.spelling == Spelling::Compact)?;
+        self.after_time(date, time)
+    }
+
     #[inline(always)]
-    fn after_date(mut self, mut date: Date) -> Option<Found> {
-        let mut time = self.time_of_day(date.spelling == Spelling::Compact)?;
+    fn after_time(mut self, mut date: Date, mut time: Micros) -> Option<Found> {
         // In syslog a host name comes next, and a host may be called anything.
         let words_may_follow = self.alone || date.has_year || date.spelling == Spelling::Ctime;
         let mut zone = Zone::Unstated;
@@ -275,7 +325,6 @@ impl<'a> Cursor<'a> {
         Some(Found { stamp, length: self.at, spelling: date.spelling })
     }
 
-    #[inline(always)]
     fn time_of_day(&mut self, is_compact: bool) -> Option<Micros> {
         let hour = self.number(1, 2)?;
         let (minute, second, mut fraction) = if self.eat(b':') {
