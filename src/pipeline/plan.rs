@@ -222,8 +222,12 @@ fn parser_and_query(
     is_text: bool,
 ) -> Result<(Parser, Option<Query>, Schema)> {
     let time = config.template.has_time() || matches!(config.start, Start::At(_));
-    let parser =
-        |extras| Parser::new(options, &Wanted { fields: is_text.then(Vec::new), extras, time });
+    let parser = |extras| {
+        let wanted = Wanted { fields: is_text.then(Vec::new), extras, time };
+        // The only complaint about no key of the parser's is an unknown field, and `sql` has been checked.
+        Parser::new(options, &wanted)
+            .map_err(|error| Error { key: error.key.or(Some("bucket")), ..error })
+    };
     let mut extras = config.template.fields().to_vec();
     let Some(text) = &config.sql else {
         let kept = if is_text { Schema::default() } else { parse::columns(options)? };

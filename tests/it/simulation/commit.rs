@@ -38,6 +38,7 @@ fn simulate(seed: u64) {
 
     // With the faults over, the spool must drain unaided: no flush, only time.
     lock(&world).faults_percent = 0;
+    host.write(lock(&world).now + 9 * SPAN, 0);
     host.read(usize::MAX);
     for step in 0.. {
         assert!(step < 1000, "the spool does not drain");
@@ -82,7 +83,8 @@ fn check_delivery(host: &mut Host, world: &Shared) {
             (bytes.len() as u64, Some(crc32fast::hash(bytes)))
         );
     }
-    let strays: Vec<_> =
-        world.files.keys().filter(|url| url.contains("/_logferry/staging/")).collect();
+    // A root that is no longer the destination is not visited just to sweep it.
+    let staging = format!("{}/_logferry/staging/", host.root);
+    let strays: Vec<_> = world.files.keys().filter(|url| url.starts_with(&staging)).collect();
     assert_eq!(strays, [""; 0], "staging files were left");
 }
