@@ -34,10 +34,13 @@ impl Registrar<'_> {
                 refresh_at = began_at + REFRESH_EVERY;
                 unusable = self.refresh().err();
             }
-            let registered = self.register();
+            let registered = self.register(failures);
             failures = if registered.is_ok() { 0 } else { failures + 1 };
             match (registered, &unusable) {
-                (Err(error), _) => self.shared.fail(Stage::Catalog, error, began_at),
+                (Err(error), _) => {
+                    let hopeless = error.response != Response::Retry && failures > 2;
+                    self.shared.fail_with(Stage::Catalog, error, began_at, hopeless);
+                }
                 (Ok(()), Some(error)) if refreshes => {
                     self.shared.health.fail(Stage::Catalog, error, now())
                 }
@@ -45,20 +48,19 @@ impl Registrar<'_> {
                 (Ok(()), None) => self.shared.recover(Stage::Catalog),
             }
             let mut wake_at = refresh_at;
-            if failures == 0 {
+            if self.shared.live().halt {
+                return;
+            } else if failures == 0 {
                 self.shared.update(|live| live.registrations.served = request);
             } else {
                 wake_at =
                     wake_at.min(now() + backoff(failures, RETRY_MAX, &mut fastrand::Rng::new()));
             }
-            let live = self.shared.wait(until(wake_at), |live| {
+            drop(self.shared.wait(until(wake_at), |live| {
                 live.halt
                     || live.registrations.made != request
                     || failures == 0 && live.commits != commits
-            });
-            if live.halt {
-                return;
-            }
+            }));
         }
     }
 
@@ -79,15 +81,15 @@ impl Registrar<'_> {
         Ok(())
     }
 
-    fn register(&self) -> Result<()> {
+    fn register(&self, failures: u32) -> Result<()> {
+        let mut owed = self.spool.follow_ups(Duty::Register)?;
+        // One partition that the catalog refuses fails its whole batch, often with an error that
+        // looks like an outage. Singly and in a new order each time, it holds up no other.
+        let at_once = if failures < 2 { BATCH_PARTITIONS } else { 1 };
+        fastrand::shuffle(&mut owed);
         let mut outcome = Ok(());
-        for batch in self.spool.follow_ups(Duty::Register)?.chunks(BATCH_PARTITIONS) {
+        for batch in owed.chunks(at_once).take_while(|_| !self.shared.live().halt) {
             match self.add(batch) {
-                // One partition that the catalog refuses must not hold up the rest.
-                Err(error) if error.response != Response::Retry && batch.len() > 1 => {
-                    let singly = batch.chunks(1).take_while(|_| !self.shared.live().halt);
-                    outcome = singly.map(|one| self.add(one)).fold(outcome, Result::and);
-                }
                 Err(error) if error.response == Response::Retry => return Err(error),
                 added => outcome = outcome.and(added),
             }
