@@ -56,16 +56,6 @@ pub struct Selected {
 }
 
 impl Query {
-    /// Every column that the text names, for when the fields are not known beforehand.
-    pub fn names_used(sql: &str) -> Result<Vec<String>> {
-        let (statement, tables) = syntax::parse(sql)?;
-        let mut names = Vec::new();
-        statement.each_node(&mut |node| {
-            names.extend(bind::column_name(node, &tables).filter(|name| !names.contains(name)));
-        });
-        Ok(names)
-    }
-
     /// The columns of `available` that the query needs, in that order.
     pub fn fields_read(sql: &str, stars: &Schema, available: &Schema) -> Result<Vec<String>> {
         let query = Self::plan(sql, stars, available, TimeZone::UTC)?;

@@ -97,18 +97,6 @@ fn too_deep(place: Place) -> crate::model::Error {
     place.error(format_args!("expressions nest more than {NESTING_MAX} deep"))
 }
 
-impl Statement {
-    pub fn each_node(&self, visit: &mut dyn FnMut(&Node)) {
-        for item in &self.items {
-            match item {
-                Item::Star(star) => star.replace.iter().for_each(|it| it.1.each_node(visit)),
-                Item::Value { node, .. } => node.each_node(visit),
-            }
-        }
-        self.filter.iter().for_each(|filter| filter.each_node(visit));
-    }
-}
-
 impl Node {
     /// Visits this node and all below it.
     pub fn each_node(&self, visit: &mut dyn FnMut(&Node)) {

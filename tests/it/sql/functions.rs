@@ -168,6 +168,4 @@ fn only_the_fields_that_a_query_needs_are_read() {
     let read = |sql| Query::fields_read(sql, &stars, available.as_ref().unwrap()).unwrap();
     assert_eq!(read("SELECT b FROM logs WHERE _file <> ''"), ["b", "_file"]);
     assert_eq!(read("SELECT * EXCEPT (b) FROM logs"), ["a"]);
-    let names = Query::names_used("SELECT * FROM logs l WHERE l.A = 1 OR http.Code IN (a)");
-    assert_eq!(names.unwrap(), ["a", "http_code"]);
 }
