@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Backend, Entry, Finding, Kind, Published, Store, Upload, hadoop_conf, lock};
-use crate::model::{Access, Error, Micros, Result, micros_of};
+use super::{Backend, Entry, Finding, Kind, Published, Store, Upload, hadoop_conf};
+use crate::model::{Access, Error, Micros, Result, lock, micros_of};
 
 pub const KIND: Kind = Kind {
     hadoop_scheme: "file",

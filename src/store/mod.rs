@@ -14,12 +14,12 @@ mod rooted;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use location::Location;
 pub use options::StoreOptions;
 
-use crate::model::{Access, Context, Micros, Result};
+use crate::model::{Access, Context, Micros, Result, lock};
 
 /// Every kind of store. A new one is a [`Backend`] and a line here.
 const KINDS: &[Kind] = &[
@@ -162,9 +162,4 @@ impl Stores {
         let (host, _) = location::split_port(authority);
         self.defined.get(authority).or_else(|| self.defined.get(host))
     }
-}
-
-/// No lock here guards a change that a panic could leave half made.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -14,9 +14,9 @@ use hdfs_native::{Client, HdfsError};
 use super::fault::Fault;
 use super::kerberos::Login;
 use super::settings::Settings;
-use crate::model::{Error, Response, Result};
+use crate::model::{Error, Response, Result, lock};
+use crate::store::Finding;
 use crate::store::reactor::{Cut, Reactor};
-use crate::store::{Finding, lock};
 
 /// Before asking a busy NameNode again.
 const PAUSE: Duration = Duration::from_millis(250);

@@ -112,13 +112,11 @@ fn explain_exception(class: &str, text: &str, login: Option<&Login>) -> Error {
         }
         _ if class == "SaslException" || says("GSS initiate failed") => {
             let who = login.map(Login::describe).unwrap_or_default();
-            Error::config(format!("the NameNode refused the Kerberos login {who}: {text}")).hint(
-                "check this host's clock against the NameNode's, and dfs.namenode.kerberos.principal",
-            )
+            Error::config(format!("the NameNode refused the Kerberos login {who}: {text}"))
+                .hint("check this host's clock, and dfs.namenode.kerberos.principal")
         }
-        "AuthorizationException" => Error::config(text).hint(
-            "with Kerberos, `user` is one to impersonate: remove it, or see hadoop.proxyuser.*",
-        ),
+        "AuthorizationException" => Error::config(text)
+            .hint("with Kerberos, `user` is one to impersonate: remove it, or have it allowed"),
         "AccessControlException" => Error::config(text).hint(if login.is_some() {
             "give this principal access with `hdfs dfs -chown` or `-setfacl`"
         } else {

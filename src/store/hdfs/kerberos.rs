@@ -95,7 +95,8 @@ impl Login {
 
     /// Words a failure that libkrb5 reported.
     pub fn explain(&self, text: &str) -> Error {
-        let cause = text.rsplit("more information: ").next().unwrap_or(text).trim();
+        // The part before the colon is GSSAPI's, and is much the same for every failure.
+        let cause = text.split_once(": ").map_or(text, |(_, detail)| detail);
         let message = format!("Kerberos login {} failed: {cause}", self.describe());
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.contains(phrase));
         if says(&["Cannot contact any KDC", "Cannot resolve network address"]) {
@@ -104,7 +105,7 @@ impl Login {
         let hint = if says(&["Clock skew", "not yet valid", "in the future"]) {
             "this host's clock differs from the KDC's; set it with NTP"
         } else if says(&["Cannot find KDC", "Cannot determine realm", "default realm"]) {
-            "add the realm and its KDC to /etc/krb5.conf, or point KRB5_CONFIG at a file that has them"
+            "add the realm and its KDC to /etc/krb5.conf, or to the file in KRB5_CONFIG"
         } else if says(&["Server"]) && says(&["not found in Kerberos database"]) {
             "check dfs.namenode.kerberos.principal, and the NameNode's name in DNS"
         } else if says(&["not found in Kerberos database", "revoked", "has expired"])

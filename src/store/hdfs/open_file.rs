@@ -105,7 +105,12 @@ impl OpenFile {
             self.writer.write_bytes(head).await?;
             sync(&mut self.writer).await
         };
-        Fault::flatten(self.session.reactor.run(patience, proof))?;
+        let outcome = Fault::flatten(self.session.reactor.run(patience, proof));
+        // The fault may be the NameNode's, or lie in the session's cached data encryption key.
+        if outcome.as_ref().is_err_and(Fault::ends_session) {
+            self.session.retire();
+        }
+        outcome?;
         (self.length, self.synced_length) = (length, length);
         Ok(())
     }

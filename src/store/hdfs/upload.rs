@@ -15,8 +15,8 @@ use hdfs_native::client::FileStatus;
 use super::Hdfs;
 use super::fault::Fault;
 use super::open_file::{CHUNK_BYTES, Chunks, OpenFile};
-use crate::model::{Error, Result};
-use crate::store::{Published, Store, Upload, lock};
+use crate::model::{Error, Result, lock};
+use crate::store::{Published, Store, Upload};
 
 /// Enough for most small files, and little enough to cross a slow link at once.
 const HEAD_BYTES: usize = 64 << 10;
@@ -157,7 +157,7 @@ impl HdfsUpload {
             return error;
         }
         Error::retry(format!("a DataNode or the NameNode failed in mid-write: {}", error.message))
-            .hint("if it lasts, check that this host reaches the DataNodes in `hdfs dfsadmin -report`")
+            .hint("if it lasts, check that this host reaches every DataNode")
     }
 }
 

@@ -18,7 +18,10 @@ pub fn cause(error: &opendal::Error) -> String {
         (_, _, Some(deepest)) => format!("{text}: {deepest}"),
         // The answer to a HEAD request has no body.
         _ if error.kind() == ErrorKind::PermissionDenied => "access denied".to_owned(),
-        _ => format!("the service gave an error ({}) {text}", error.kind()),
+        _ => match error.to_string().split_once("status: ").and_then(|(_, rest)| rest.get(..3)) {
+            Some(status) => format!("HTTP status {status} {text}"),
+            None => text.to_owned(),
+        },
     };
     printable(&cause.trim_end_matches(['.', ' ']).chars().take(CAUSE_CHARS_MAX).collect::<String>())
 }
@@ -30,7 +33,7 @@ pub fn explain(error: &opendal::Error, credential_variables: [&str; 2]) -> Error
         "create the bucket, or check its name"
     } else if says(&["RequestTimeTooSkewed"]) {
         "this host's clock is wrong; set it with NTP"
-    } else if says(&["PermanentRedirect", "AuthorizationHeaderMalformed"]) {
+    } else if says(&["PermanentRedirect", "HTTP status 301", "AuthorizationHeaderMalformed"]) {
         "check `region` and `endpoint`"
     } else if says(&["InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"]) {
         "check `access_key_id` and `secret_access_key`"

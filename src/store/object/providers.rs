@@ -127,7 +127,7 @@ impl Provider {
             let [id, secret] = self.credential_variables;
             return Err(Error::config("only some of the credentials are set")
                 .hint(format!(
-                    "set both `access_key_id` and `secret_access_key`, or neither to use {id} and {secret}"
+                    "set both `access_key_id` and `secret_access_key`, or use {id} and {secret}"
                 ))
                 .key("access_key_id"));
         }

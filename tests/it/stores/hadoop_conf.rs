@@ -80,7 +80,9 @@ fn includes_and_later_files_override_all_but_final_values() {
         "<property><name>kept</name><value>core</value><final>true</final></property>
          <property name='changed' value='core'/>
          <xi:include href='more/cluster.xml'/>
-         <xi:include href='absent.xml'><xi:fallback><property name='fell' value='back'/></xi:fallback></xi:include>",
+         <xi:include href='absent.xml'>
+           <xi:fallback><property name='fell' value='back'/></xi:fallback>
+         </xi:include>",
     );
     let cluster = site(&format!("{CLUSTER}<xi:include href='beside.xml'/>"));
     let hive = site(&["kept", "changed", "ours"].map(|name| property(name, "hive")).concat());

@@ -12,7 +12,7 @@ use memchr::memmem;
 pub enum Mishap {
     /// The server acts, and the connection breaks in place of its reply.
     LoseReply,
-    /// The connection breaks, and the server gets the request after `release`. Then `applied` hears.
+    /// The connection breaks. The server gets the request after `release`; then `applied` hears.
     ApplyLate { release: Receiver<()>, applied: Sender<()> },
     /// The server never sees the request, and the client gets this answer to it.
     Answer(fn(&[u8]) -> Vec<u8>),
