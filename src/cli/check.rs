@@ -10,7 +10,7 @@ use super::{Exit, say};
 use crate::config::{PipelineConfig, shown};
 use crate::model::{Error, Result, now};
 use crate::observe::words::counted;
-use crate::pipeline::{Plan, TableLink};
+use crate::pipeline::{Home, Plan, TableLink};
 use crate::store::{Location, Store, Stores};
 use crate::tail::{TailOptions, Tailer};
 
@@ -30,6 +30,9 @@ impl Check {
     pub fn run(self) -> Result<Exit> {
         let config = self.config.load(&self.pipelines)?;
         say(format!("The config is valid: {}", counted(config.pipelines.len() as u64, "pipeline")));
+        if self.connect {
+            Home(config.state_dir.clone()).become_owner()?;
+        }
         let stores = Stores::new(config.stores.clone());
         let mut report = Report { passed: true };
         for pipeline in &config.pipelines {

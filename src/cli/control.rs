@@ -31,13 +31,14 @@ impl Status {
         let home = self.state.home()?;
         let fetch = || {
             let mut whole = status_of(&home)?;
+            let has_service = !home.pipelines()?.is_empty();
             for ad_hoc in &home.with_ad_hoc()?[1..] {
                 let mut status = status_of(ad_hoc)?;
                 // Beside a service, a `ship` that is over and done is no news.
-                if !home.pipelines()?.is_empty() && !status.running {
+                if has_service && !status.running {
                     status.pipelines.retain(|pipeline| pipeline.open_buckets > 0);
                 }
-                whole.running |= status.running;
+                whole.running |= status.running && !has_service;
                 whole.pipelines.extend(status.pipelines);
             }
             Ok(whole)

@@ -139,15 +139,20 @@ pub struct AdHocFlags {
 }
 
 impl AdHocFlags {
+    /// The directory under which each destination has its state.
+    pub fn home(&self) -> Result<Home> {
+        config::state_dir(self.state_dir.clone()).map(Home)
+    }
+
     pub fn config(self) -> Result<Config> {
+        let home = self.home()?;
         let mut keys = self.keys;
         // So that a secret can stay off the command line.
         keys.sql = keys.sql.as_deref().map(config::substitute).transpose()?;
         let root = keys.to.as_deref().map(Location::parse).transpose()?;
         let destination =
             root.as_ref().map(ToString::to_string).or(keys.table.as_deref().map(str::to_lowercase));
-        let (home, name) = Home(config::state_dir(self.state_dir)?)
-            .for_destination(&destination.unwrap_or_default());
+        let (home, name) = home.for_destination(&destination.unwrap_or_default());
         let pipeline = PipelineConfig::new(&name, keys, &home.0, &config::host(self.host)?)?;
         Ok(Config::of_one(pipeline, self.store.defined_for(root.as_ref())))
     }

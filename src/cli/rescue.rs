@@ -107,6 +107,7 @@ impl Export {
     }
 
     fn export(self, home: &Home, name: &str, root: Location) -> Result<Exit> {
+        home.become_owner()?;
         let lock = home.lock()?;
         let spool = Arc::new(home.open_spool(name, &lock)?);
         if self.in_doubt {

@@ -63,6 +63,7 @@ impl Ship {
         if keys.to.is_none() && keys.table.is_none() {
             misuse("ship", "name the destination with --to URL, or --table DB.TABLE");
         }
+        self.pipeline.home()?.become_owner()?;
         let config = self.pipeline.config()?;
         let pipeline = &config.pipelines[0];
         check_pipeline(pipeline, &Stores::new(config.stores.clone()), true)?;

@@ -88,20 +88,31 @@ impl Home {
         }
     }
 
-    /// A spool that root made in a service's directory would lock the service out.
-    pub(super) fn check_may_create(&self, pipeline: &str) -> Result<()> {
+    /// Root becomes the directory's owner, as `sudo logferry drain` beside a service's state must:
+    /// any file that root made, here or at the destination, would lock the service out.
+    pub fn become_owner(&self) -> Result<()> {
         let owner = self.0.metadata().map_or(0, |directory| directory.uid());
-        if owner == 0
-            || !rustix::process::geteuid().is_root()
-            || Spool::exists_in(&self.spool_directory(pipeline))
-        {
+        if owner == 0 || !rustix::process::geteuid().is_root() {
             return Ok(());
         }
-        Err(Error::config(format!(
-            "{} belongs to another user, who could not open a spool made by root",
-            self.0.display()
-        ))
-        .hint(format!("run this as that user: sudo -u '#{owner}' logferry ...")))
+        // SAFETY: no other thread looks up users yet, so the entry stays valid while it is used.
+        let switched = unsafe {
+            let user = libc::getpwuid(owner).as_ref();
+            user.is_some_and(|user| {
+                libc::initgroups(user.pw_name, user.pw_gid) == 0
+                    && libc::setgid(user.pw_gid) == 0
+                    && libc::setuid(owner) == 0
+            })
+        };
+        if !switched {
+            return Err(Error::config(format!(
+                "cannot become user {owner}, who owns {}",
+                self.0.display()
+            ))
+            .hint("run this as that user, or give the directory to root"));
+        }
+        log::info!("running as user {owner}, who owns {}", self.0.display());
+        Ok(())
     }
 }
 

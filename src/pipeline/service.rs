@@ -28,8 +28,8 @@ impl Service {
     /// The config has passed [`super::check_offline`]. Only one pipeline can have `input`.
     pub fn start(config: Config, mode: Mode, mut input: Option<Input>) -> Result<Self> {
         let home = Home(config.state_dir.clone());
+        home.become_owner()?;
         let lock = home.lock()?;
-        config.pipelines.iter().try_for_each(|pipeline| home.check_may_create(&pipeline.name))?;
         let stores = Arc::new(Stores::new(config.stores.clone()));
         let descriptors = descriptor_share(config.pipelines.len());
         let start = |pipeline: &PipelineConfig| {
