@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::Arc;
@@ -91,6 +91,8 @@ pub fn serve_control(state_dir: &Path, handler: Handler) -> Result<Server> {
         let _ = fs::remove_file(path);
         let listener = Async::<UnixListener>::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        // A socket left by root's `drain` must not lock the owner's `status` out.
+        let _ = lchown(path, Some(state_dir.metadata()?.uid()), None);
         Ok(listener)
     })
     .context(|| format!("listening on {}", state_dir.join(SOCKET_NAME).display()))?;

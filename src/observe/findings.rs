@@ -34,7 +34,11 @@ pub fn findings(status: &Status) -> Vec<Finding> {
         add(None, (cause, "Fix the config until `logferry check` passes, then reload."));
     }
     for pipeline in &status.pipelines {
-        let failures = pipeline.problems.iter().map(|problem| of_problem(problem, status.at));
+        // Both write to the destination, so a failing commit explains a failing watermark.
+        let cannot_commit = pipeline.problems.iter().any(|problem| problem.stage == Stage::Commit);
+        let problems = pipeline.problems.iter();
+        let problems = problems.filter(|p| !(cannot_commit && p.stage == Stage::Watermark));
+        let failures = problems.map(|problem| of_problem(problem, status));
         let standstill = status.running.then(|| of_state(pipeline, status.at)).flatten();
         for finding in failures.chain(of_files(pipeline)).chain(standstill) {
             add(Some(&pipeline.name), finding);
@@ -45,7 +49,7 @@ pub fn findings(status: &Status) -> Vec<Finding> {
 
 type CauseAndStep = (String, &'static str);
 
-fn of_problem(problem: &Problem, now: Micros) -> CauseAndStep {
+fn of_problem(problem: &Problem, status: &Status) -> CauseAndStep {
     let (effect, next_step) = match problem.stage {
         Stage::Config => ("Cannot start", "`logferry check --connect` says what to fix."),
         Stage::Tail => ("Cannot read", "`logferry check --connect` tests access to the logs."),
@@ -67,8 +71,12 @@ fn of_problem(problem: &Problem, now: Micros) -> CauseAndStep {
             "`logferry check --connect` tests the destination.",
         ),
     };
-    let (count, length) = (counted(problem.count, "failure"), span(now - problem.since));
-    (format!("{effect} ({count} in {length}): {}", problem.message), next_step)
+    let history = match (problem.count, span(status.at - problem.since)) {
+        _ if !status.running => "when it last ran".to_owned(),
+        (1, age) => format!("{age} ago"),
+        (count, length) => format!("{} in {length}", counted(count, "failure")),
+    };
+    (format!("{effect} ({history}): {}", problem.message), next_step)
 }
 
 fn of_files(pipeline: &PipelineStatus) -> Vec<CauseAndStep> {

@@ -1,13 +1,13 @@
 //! A pipeline's current problems, and the rule that keeps them from flooding the log.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use log::Level;
 use serde::{Deserialize, Serialize};
 
 use super::words::{counted, span};
-use crate::model::{Error, HOUR, MINUTE, Micros, Response};
+use crate::model::{Error, HOUR, MINUTE, Micros, Response, lock};
 
 /// The silence after a logged failure doubles from the first of these to the second.
 const SILENCE_MIN: Micros = MINUTE;
@@ -71,7 +71,7 @@ impl Health {
     }
 
     pub fn fail(&self, stage: Stage, error: &Error, now: Micros) {
-        let line = self.stages().entry(stage).or_default().fail(stage, error, now);
+        let line = lock(&self.stages).entry(stage).or_default().fail(stage, error, now);
         if let Some(line) = line {
             let level = if error.response == Response::Retry { Level::Warn } else { Level::Error };
             log::log!(level, "{}: {line}", self.pipeline);
@@ -80,22 +80,18 @@ impl Health {
 
     /// Cheap when nothing was wrong: call it after every success.
     pub fn recover(&self, stage: Stage) {
-        let line = self.stages().get_mut(&stage).and_then(History::recover);
+        let line = lock(&self.stages).get_mut(&stage).and_then(History::recover);
         if let Some(line) = line {
             log::info!("{}: {line}", self.pipeline);
         }
     }
 
     pub fn problems(&self) -> Vec<Problem> {
-        self.stages().values().filter_map(|history| history.problem.clone()).collect()
+        lock(&self.stages).values().filter_map(|history| history.problem.clone()).collect()
     }
 
     pub fn error_counts(&self) -> BTreeMap<Stage, u64> {
-        self.stages().iter().map(|(stage, history)| (*stage, history.failures)).collect()
-    }
-
-    fn stages(&self) -> MutexGuard<'_, BTreeMap<Stage, History>> {
-        self.stages.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.stages).iter().map(|(stage, history)| (*stage, history.failures)).collect()
     }
 }
 

@@ -83,10 +83,7 @@ impl Report {
         for Finding { pipeline, cause, next_step } in findings {
             self.lines.push(String::new());
             let subject = pipeline.as_ref().map_or(String::new(), |name| format!("{name}: "));
-            // A config error comes with an excerpt of the file, in lines of its own.
-            for (index, line) in format!("{subject}{cause}").lines().enumerate() {
-                self.paragraph(if index == 0 { "! " } else { "  " }, line);
-            }
+            self.paragraph("! ", &format!("{subject}{cause}"));
             self.paragraph("  Next: ", next_step);
         }
     }
@@ -186,7 +183,7 @@ fn row(pipeline: &PipelineStatus, status: &Status) -> [String; 7] {
         size(pipeline.spool_bytes),
         or_dash(pipeline.oldest_spooled_at.map(|at| span(status.at - at))),
         or_dash(next_flush.map(|at| match at - status.at {
-            ..=0 => "due".to_owned(),
+            ..SECOND => "due".to_owned(),
             wait => format!("in {}", span(wait)),
         })),
         pipeline
