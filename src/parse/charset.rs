@@ -26,16 +26,22 @@ pub fn encoding_named(label: Option<&str>) -> Result<&'static Encoding> {
 
 impl Charset {
     /// `is_all` says that no more of the file will be shown.
-    pub fn sniff(stated: &'static Encoding, head: &[u8], is_all: bool) -> Self {
+    pub fn sniff(stated: &'static Encoding, head: &[u8], is_all: bool, is_table: bool) -> Self {
         let encoding = Encoding::for_bom(head).map_or(stated, |(marked, _)| marked);
         let unit = if encoding == UTF_16LE || encoding == UTF_16BE { 2 } else { 1 };
         let feeds =
             Self { encoding, newline: b'\n', unit, low_byte: (encoding == UTF_16BE).into() };
         let returns = Self { newline: b'\r', ..feeds };
-        let has_only_returns = is_all
-            && feeds.first_line_end(head).is_none()
-            && returns.first_line_end(head).is_some();
-        if has_only_returns { returns } else { feeds }
+        let ends_lines_by_return = match (returns.first_line_end(head), feeds.first_line_end(head))
+        {
+            (Some(_), None) => is_all,
+            // A spreadsheet that ends rows with a return still breaks a cell's lines with a feed.
+            (Some(first), Some(feed)) => {
+                is_table && first < feed && head[first..feed].contains(&b'"')
+            }
+            (None, _) => false,
+        };
+        if ends_lines_by_return { returns } else { feeds }
     }
 
     /// Whether lines can be used where they lie.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use jiter::Jiter;
+use memchr::memmem;
 
+use super::charset::Charset;
 use super::lines::{Fault, Line, Lines, is_blank, narrow};
 use super::scan::find;
 use super::time::{Stamp, StampReader, TimeFormat};
@@ -57,6 +59,29 @@ impl Envelope {
             Self::Cri => "not a CRI line (`TIME stdout F text`); check `envelope`",
             Self::Docker => "not a Docker line (JSON with log, stream and time); check `envelope`",
         }
+    }
+
+    /// A line start near the end of `bytes` with no line left in pieces before it, else zero.
+    /// It spares the framer from unwrapping a whole block only to find where to cut it.
+    pub fn settled_prefix(self, bytes: &[u8], charset: Charset) -> usize {
+        let last_line_end = |end| charset.line_ends_backwards(&bytes[..end]).next().unwrap_or(0);
+        let length = last_line_end(bytes.len() - bytes.len() / 32);
+        let is_settled = |stream: &str| {
+            // The forward search is the faster one, and a stream is often silent.
+            let mut end = memmem::find(&bytes[..length], stream.as_bytes()).map_or(0, |_| length);
+            while let Some(at) = memmem::rfind(&bytes[..end], stream.as_bytes()) {
+                end = last_line_end(at);
+                let line = &bytes[end..end + charset.first_line_end(&bytes[end..]).unwrap_or(0)];
+                let wrappings = self.unwrap(&Lines::split(line, charset, false)).wrappings;
+                if let [last @ Wrapping { time: Some(_), .. }] = wrappings[..]
+                    && last.stream() == stream
+                {
+                    return !last.is_unfinished;
+                }
+            }
+            true
+        };
+        if charset.is_utf8() && is_settled("stdout") && is_settled("stderr") { length } else { 0 }
     }
 
     /// The program's own lines, in the order in which they began.
@@ -145,7 +170,7 @@ fn open_cri(line: &[u8], stamps: &mut StampReader, out: &mut Vec<u8>) -> Option<
 }
 
 fn open_docker(json: &mut Jiter, stamps: &mut StampReader, out: &mut Vec<u8>) -> Option<Wrapping> {
-    let (mut wrapping, mut has_log) = (Wrapping::default(), false);
+    let (mut wrapping, mut has_log, mut stream) = (Wrapping::default(), false, None);
     let mut key = json.next_object_bytes().ok()?;
     while let Some(name) = key {
         match name {
@@ -154,11 +179,12 @@ fn open_docker(json: &mut Jiter, stamps: &mut StampReader, out: &mut Vec<u8>) ->
                 (has_log, wrapping.is_unfinished) = (true, !log.ends_with(b"\n"));
                 out.extend_from_slice(log.strip_suffix(b"\n").unwrap_or(log));
             }
-            b"stream" => wrapping.is_stderr = is_stderr(json.next_bytes().ok()?)?,
+            b"stream" => stream = is_stderr(json.next_bytes().ok()?),
             b"time" => wrapping.time = Some(stamps.whole(json.next_str().ok()?)?.stamp),
             _ => json.next_skip().ok()?,
         }
         key = json.next_key_bytes().ok()?;
     }
-    (has_log && json.finish().is_ok()).then_some(wrapping)
+    (has_log && wrapping.time.is_some() && json.finish().is_ok())
+        .then_some(Wrapping { is_stderr: stream?, ..wrapping })
 }

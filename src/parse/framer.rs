@@ -24,7 +24,8 @@ impl Framer for Parser {
 
     fn sniff(&self, head: &[u8], ending: Ending) -> Result<Option<Dialect>> {
         let is_all = ending == Ending::Finished || head.len() >= BLOCK_BYTES;
-        let charset = Charset::sniff(self.settings.encoding, head, is_all);
+        let delimiters = self.settings.format.delimiters();
+        let charset = Charset::sniff(self.settings.encoding, head, is_all, !delimiters.is_empty());
         let mut dialect = Dialect { charset, landmark: None, header: None };
         let whole = charset.line_ends(head).take(HEAD_LINES_MAX).enumerate().last();
         let (end, ending) = match whole {
@@ -33,7 +34,7 @@ impl Framer for Parser {
             Some((_, end)) => (end, ending),
             None => return Ok(None),
         };
-        let delimiters = self.settings.format.delimiters();
+
         if !delimiters.is_empty() {
             let lines = self.lines(charset, &head[..end], false);
             dialect.header = Header::find(&lines, delimiters, &self.plan, ending)?;
@@ -65,7 +66,14 @@ impl Framer for Parser {
         let may_hold_quotes = dialect.header.is_some() && memchr::memchr(b'"', lines).is_some();
         if self.settings.envelope.is_some() || may_hold_quotes {
             let stays_open = grouping.has_start_lines() && ending == Ending::Open;
-            self.settled_records(dialect, lines, stays_open)
+            let skipped = self
+                .settings
+                .envelope
+                .map_or(0, |envelope| envelope.settled_prefix(lines, dialect.charset));
+            match self.settled_records(dialect, &lines[skipped..], stays_open) {
+                0 if skipped > 0 => self.settled_records(dialect, lines, stays_open),
+                length => skipped + length,
+            }
         } else if !grouping.has_start_lines()
             || ending == Ending::Quiet && !continues(&mut grouping, dialect.charset, lines, rest)
         {

@@ -119,11 +119,11 @@ impl<'a> Survey<'a> {
         if is_time && self.stamps.whole(text).is_some() {
             return Some(ColumnType::Timestamp);
         }
-        let is_digits = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
         Some(match self.common_stamps.whole(text).filter(|_| !is_digits) {
             Some(found) if found.spelling == Spelling::DateOnly => ColumnType::Date,
             Some(found) if found.spelling != Spelling::Epoch => ColumnType::Timestamp,
-            _ if may_be_number => plain_kind(text, value.is_number()),
+            _ if may_be_number => plain_kind(text),
             _ => ColumnType::String,
         })
     }
@@ -134,20 +134,19 @@ impl<'a> Survey<'a> {
 }
 
 /// An identifier stays text: `007`, `12e4`, and digits that no number type holds exactly.
-fn plain_kind(text: &str, is_json_number: bool) -> ColumnType {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_plain =
-        is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
-    if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
-        ColumnType::Boolean
-    } else if is_plain && whole == unsigned {
-        if text.parse::<i64>().is_ok() { ColumnType::BigInt } else { ColumnType::String }
-    } else if is_plain || is_json_number && !text.contains("e+") {
-        ColumnType::Double
-    } else {
-        ColumnType::String
+fn plain_kind(text: &str) -> ColumnType {
+    let lower = text.to_ascii_lowercase();
+    let unsigned = lower.strip_prefix('-').unwrap_or(&lower);
+    let has_leading_zero = matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    let is_real =
+        unsigned.contains(['.', '-']) && unsigned.parse().is_ok_and(|real: f64| real < 1e18);
+    match unsigned {
+        "true" | "false" => ColumnType::Boolean,
+        "nan" | "inf" | "infinity" => ColumnType::Double,
+        _ if has_leading_zero || text.starts_with('+') => ColumnType::String,
+        _ if text.parse::<i64>().is_ok() => ColumnType::BigInt,
+        _ if is_real => ColumnType::Double,
+        _ => ColumnType::String,
     }
 }
 

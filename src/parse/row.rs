@@ -1,5 +1,7 @@
 //! Where a parser puts the fields of a record: straight into the columns of its block.
 
+use std::fmt::Write;
+
 use arrow_array::ArrayRef;
 
 use super::column::ColumnBuilder;
@@ -9,7 +11,8 @@ use super::time::{Clock, DAY, Previous, Stamp, StampReader, TimeFormat};
 use crate::model::{ColumnType, Micros};
 
 /// How formats with no null of their own spell one, where the column is not text.
-pub const NULL_WORDS: [&str; 9] = ["", "-", "null", "NULL", "nil", "<nil>", "None", "NA", "N/A"];
+pub const NULL_WORDS: [&str; 10] =
+    ["", "-", "null", "NULL", "nil", "<nil>", "None", "NA", "N/A", "n/a"];
 
 pub struct Row<'a> {
     plan: &'a Plan,
@@ -255,10 +258,16 @@ impl<'a> Row<'a> {
     }
 }
 
-fn push_json_string(out: &mut String, text: &str) {
-    if find_special(text.as_bytes(), 0).is_none() {
-        out.extend(["\"", text, "\""]);
-    } else {
-        out.push_str(&serde_json::Value::from(text).to_string());
+fn push_json_string(out: &mut String, mut text: &str) {
+    out.push('"');
+    while let Some(at) = find_special(text.as_bytes(), 0) {
+        out.push_str(&text[..at]);
+        let _ = match text.as_bytes()[at] {
+            b'\n' => write!(out, "\\n"),
+            control @ ..b' ' => write!(out, "\\u{control:04x}"),
+            mark => write!(out, "\\{}", char::from(mark)),
+        };
+        text = &text[at + 1..];
     }
+    out.extend([text, "\""]);
 }

@@ -56,6 +56,17 @@ pub fn find_special(bytes: &[u8], from: usize) -> Option<usize> {
     find_by(bytes, from, |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '))
 }
 
+/// The first quote that no backslash escapes.
+pub fn find_closing_quote(bytes: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let at = find_special(bytes, from)?;
+        if bytes[at] == b'"' {
+            return Some(at);
+        }
+        from = at + 1 + usize::from(bytes[at] == b'\\');
+    }
+}
+
 /// The first space, tab or line feed.
 #[inline(always)]
 pub fn find_space(bytes: &[u8], from: usize) -> Option<usize> {
@@ -69,6 +80,19 @@ pub fn skip(bytes: &[u8], mut from: usize, class: impl Fn(&u8) -> bool) -> usize
         from += 1;
     }
     from
+}
+
+/// The index after the terminal colour codes, like `ESC[32m`, that start at `at`.
+#[inline(always)]
+pub fn skip_colours(bytes: &[u8], mut at: usize) -> usize {
+    while let Some([0x1b, b'[', ..]) = bytes.get(at..) {
+        let end = skip(bytes, at + 2, |byte| matches!(byte, b'0'..=b'9' | b';'));
+        if bytes.get(end) != Some(&b'm') {
+            break;
+        }
+        at = end + 1;
+    }
+    at
 }
 
 /// Text that is expected next, compared all at once when it is short.

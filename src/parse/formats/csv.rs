@@ -10,7 +10,7 @@ pub fn commas() -> Box<dyn Format> {
 }
 
 pub fn tabs() -> Box<dyn Format> {
-    Box::new(Table(b"\t"))
+    Box::new(Table(b"\t,;|"))
 }
 
 impl Format for Table {

@@ -1,5 +1,7 @@
 //! Finds a table's header and delimiter, under whatever titles come first.
 
+use std::borrow::Cow;
+
 use super::Plan;
 use super::csv::{Close, Syntax};
 use crate::model::{Column, Ending, Error, Result};
@@ -48,56 +50,23 @@ impl Header {
         let is_final = ending == Ending::Finished || lines.len() == SEARCH_LINES_MAX;
         let texts: Vec<_> =
             lines.iter().map(|line| String::from_utf8_lossy(head.text_of(line))).collect();
-        let split = |index: usize, delimiter| Split::new(texts.get(index)?, delimiter);
-
-        // The best has the most names that we know, then the most cells; of equals, the first.
-        let mut best: Option<((usize, usize), usize, Split)> = None;
-        let mut is_confirmed = false;
-        for index in 0..lines.len() {
-            if let Some(((1.., width), _, header)) = &best
-                && split(index, header.syntax.delimiter).is_some_and(|row| {
-                    row.cells.len() >= *width && *width > 1 && !row.could_be_names()
-                })
-            {
-                is_confirmed = true;
-                break;
-            }
-            for candidate in delimiters.iter().filter_map(|&delimiter| split(index, delimiter)) {
-                let score = (candidate.known_names(plan), candidate.width());
-                let next = split(index + 1, candidate.syntax.delimiter);
-                let fits_next =
-                    next.is_none_or(|next| (next.width()..=next.cells.len()).contains(&score.1));
-                let is_plausible = score.0 > 0
-                    || fits_next
-                        && (score.1 > 1
-                            || index == 0
-                                && !texts.iter().any(|text| {
-                                    text.bytes().any(|byte| delimiters.contains(&byte))
-                                }));
-                if candidate.could_be_names()
-                    && is_plausible
-                    && best.as_ref().is_none_or(|(best, ..)| score > *best)
-                {
-                    best = Some((score, index, candidate));
-                }
-            }
-        }
-        let is_named = |(score, ..): &((usize, usize), _, _)| score.0 > 0 || plan.stated.is_empty();
-        if lines.is_empty()
-            || !is_confirmed && !is_final && (ending == Ending::Open || lines.len() < 2)
-        {
+        let (best, is_confirmed) = Search { texts: &texts, delimiters, plan }.best();
+        let is_early = !is_confirmed && !is_final && (ending == Ending::Open || lines.len() < 2);
+        if lines.is_empty() || is_early {
             return Ok(None);
         }
-        let header = if let Some((_, index, names)) = best.filter(is_named) {
-            let (line, data_offset) =
-                (head.text_of(lines[index]).to_vec(), lines[index].source.end.into());
+        let header = if let Some(best) =
+            best.filter(|best| best.known > 0 || plan.stated.is_empty())
+        {
+            let (line, names) = (lines[best.index], &best.split.cells[..best.split.width()]);
             Self {
-                line,
-                data_offset,
-                ..Self::new(names.syntax, &names.cells[..names.width()], plan)
+                line: head.text_of(line).to_vec(),
+                data_offset: line.source.end.into(),
+                ..Self::new(best.split.syntax, names, plan)
             }
         } else {
-            let mut rows = delimiters.iter().filter_map(|&delimiter| split(0, delimiter));
+            let mut rows =
+                delimiters.iter().filter_map(|&delimiter| Split::new(&texts[0], delimiter));
             let is_data = |row: &Split| {
                 row.cells.len() == plan.stated.len() && (!row.could_be_names() || !plan.needs_time)
             };
@@ -166,6 +135,67 @@ impl Header {
                 at = find(line, quote, self.syntax.delimiter).unwrap_or(line.len());
             }
         }
+    }
+}
+
+struct Search<'a> {
+    texts: &'a [Cow<'a, str>],
+    delimiters: &'a [u8],
+    plan: &'a Plan,
+}
+
+/// A line that could be the header.
+struct Candidate {
+    index: usize,
+    split: Split,
+    /// How many of its cells name a column or a time field.
+    known: usize,
+}
+
+impl Search<'_> {
+    /// The line with the most known names, then the most cells, then the first; and whether a row
+    /// of data under it puts that beyond doubt.
+    fn best(&self) -> (Option<Candidate>, bool) {
+        let score = |candidate: &Candidate| (candidate.known, candidate.split.width());
+        let mut best: Option<Candidate> = None;
+        for index in 0..self.texts.len() {
+            if let Some(header) = &best
+                && let (1.., width @ 2..) = score(header)
+                && let Some(row) = self.split(index, header.split.syntax.delimiter)
+                && row.cells.len() >= width
+                && !row.could_be_names()
+            {
+                return (best, true);
+            }
+            for candidate in
+                self.delimiters.iter().filter_map(|&delimiter| self.candidate(index, delimiter))
+            {
+                if best.as_ref().is_none_or(|best| score(&candidate) > score(best)) {
+                    best = Some(candidate);
+                }
+            }
+        }
+        (best, false)
+    }
+
+    fn split(&self, index: usize, delimiter: u8) -> Option<Split> {
+        Split::new(self.texts.get(index)?, delimiter)
+    }
+
+    fn candidate(&self, index: usize, delimiter: u8) -> Option<Candidate> {
+        let split = self.split(index, delimiter).filter(Split::could_be_names)?;
+        let (known, width) = (split.known_names(self.plan), split.width());
+        // With no name to go by, it must be the first line of the table's shape.
+        let opens_table = || {
+            let has_delimiter =
+                |text: &Cow<str>| text.bytes().any(|byte| self.delimiters.contains(&byte));
+            let mut above = (0..index).filter_map(|index| self.split(index, delimiter));
+            let below = self.split(index + 1, delimiter);
+            (width > 1 || !self.texts.iter().any(has_delimiter))
+                && above.all(|row| row.width() < width)
+                && below.is_none_or(|row| (row.width()..=row.cells.len()).contains(&width))
+        };
+        (known > 0 || opens_table()).then_some(Candidate { index, split, known })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::raw::put_stamp;
 use super::{Dialect, Field, Format, Plan, Reader, Row};
-use crate::parse::scan::{find_space, skip};
+use crate::parse::scan::{find_by, skip, skip_colours};
 
 const NAMES: [&str; 5] = ["level", "thread", "logger", "context", "message"];
 const LEVEL: usize = 1;
@@ -190,8 +190,16 @@ fn is_class_name(word: &str) -> bool {
         && (word.contains('.') || word.bytes().filter(u8::is_ascii_uppercase).count() > 1)
 }
 
+/// Colour codes count as blanks: containers often log what was meant for a terminal.
 fn skip_blanks(text: &str) -> &str {
-    &text[skip(text.as_bytes(), 0, |byte| matches!(byte, b' ' | b'\t'))..]
+    let mut at = 0;
+    loop {
+        let end = skip(text.as_bytes(), at, |byte| matches!(byte, b' ' | b'\t'));
+        at = skip_colours(text.as_bytes(), end);
+        if at == end {
+            return &text[at..];
+        }
+    }
 }
 
 /// The next word or `[group]` of this line, whether it is a group, and what follows it.
@@ -211,6 +219,7 @@ fn next_item(text: &str) -> Option<(&str, bool, &str)> {
         }
         return None;
     }
-    let (word, after) = text.split_at(find_space(bytes, 0).unwrap_or(bytes.len()));
+    let (word, after) =
+        text.split_at(find_by(bytes, 0, |byte| byte <= b' ').unwrap_or(bytes.len()));
     (!word.is_empty()).then_some((word, false, after))
 }

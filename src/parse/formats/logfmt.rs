@@ -3,7 +3,7 @@
 use super::json::with_escapes;
 use super::keys::{Keys, ROOT};
 use super::{Dialect, Format, Plan, Reader, Row};
-use crate::parse::scan::{excerpt, find_space, find_special, skip};
+use crate::parse::scan::{excerpt, find_closing_quote, find_space, find_special, skip};
 
 struct Logfmt;
 
@@ -75,9 +75,7 @@ fn value(
             return Some(end);
         }
         // Escapes that JSON lacks, like Go's `\x1b`, stay as they were written.
-        while bytes[end] != b'"' {
-            end = find_special(bytes, end + 1 + usize::from(bytes[end] == b'\\'))?;
-        }
+        end = find_closing_quote(bytes, end)?;
     }
     take(&text[start + 1..end]);
     Some(end + 1)

@@ -36,56 +36,56 @@ pub fn new(text: &str, options: &ParseOptions) -> Result<Box<dyn Format>> {
     let (lead, variables) = split_variables(&text)?;
     let pieces: Vec<(&str, &str)> =
         variables.iter().map(|(name, after)| (name.as_str(), after.as_str())).collect();
-    let has = |wanted: &str| pieces.iter().any(|(name, _)| *name == wanted);
-    let is_nginx = NGINX_SIGNS.into_iter().any(has);
-
-    let mut fields = Vec::<Field>::new();
-    for (name, _) in &pieces {
-        let known = NGINX_TYPES.iter().find(|(known, _)| is_nginx && known == name);
-        if *name != "_" && fields.iter().all(|field| field.column.name != *name) {
-            fields.push(Field::new(name, known.map_or(ColumnType::String, |(_, kind)| *kind)));
-        }
-    }
+    let is_nginx = pieces.iter().any(|(name, _)| NGINX_SIGNS.contains(name));
+    let mut fields = variable_fields(&pieces, is_nginx);
     type_time_field(&mut fields, options);
-    let kind_of = |name: &str| {
-        let stated = options.columns.iter().flat_map(|schema| &schema.columns);
-        let mut columns = stated.chain(fields.iter().map(|field| &field.column));
-        columns.find(|column| column.name == name).map_or(ColumnType::String, |column| column.kind)
-    };
-    let kinds: Vec<ColumnType> = pieces.iter().map(|(name, _)| kind_of(name)).collect();
-    // A last variable takes the rest of the line, unless it is a number or one of nginx's.
-    let ends_in_text = pieces.last().is_some_and(|(_, after)| after.is_empty());
-    let ends_in_number = ends_in_text
-        && is_nginx
-        && matches!(kinds.last(), Some(ColumnType::Int | ColumnType::BigInt | ColumnType::Double));
-    if (!ends_in_text || ends_in_number) && !has(REST) {
+
+    // A last variable takes the rest of the record, unless it is one of nginx's numbers.
+    let has = |wanted: &str| pieces.iter().any(|(name, _)| *name == wanted);
+    let last_variable = pieces.last().filter(|(_, after)| after.is_empty()).map(|(name, _)| *name);
+    let ends_in_number = is_nginx
+        && last_variable.and_then(nginx_type).is_some_and(|kind| kind != ColumnType::Timestamp);
+    if (last_variable.is_none() || ends_in_number) && !has(REST) {
         fields.push(Field::new(REST, ColumnType::String));
     }
     if has("request") && !REQUEST_PARTS.into_iter().any(has) {
         fields.extend(REQUEST_PARTS.map(Field::on_request));
     }
     if fields.is_empty() {
-        return Err(
-            refuse("names no field").hint("write variables, like `$ip [$time] \"$request\"`")
-        );
+        return Err(refuse("skips every value").hint("give a variable a name"));
     }
 
     let mut template = Template { is_padded: !is_nginx, ..Template::new(&lead, &pieces, &fields) };
-    for (step, kind) in template.steps.iter_mut().zip(kinds) {
-        step.may_be_last = ends_in_number && step.until.bytes().is_empty();
-        if step.shape == Shape::Plain
-            && matches!(step.until.bytes(), [b' ' | b':' | b',' | b'-', ..])
-        {
-            if kind == ColumnType::Timestamp {
-                step.shape = Shape::Time;
-            } else if step.until.bytes()[0] == b' '
-                && (step.name.starts_with("upstream_") || step.name.ends_with("x_forwarded_for"))
-            {
-                step.shape = Shape::List;
-            }
+    let stated = options.columns.iter().flat_map(|schema| &schema.columns);
+    let columns = stated.chain(fields.iter().map(|field| &field.column));
+    for step in &mut template.steps {
+        let is_time = columns
+            .clone()
+            .any(|column| column.name == step.name && column.kind == ColumnType::Timestamp);
+        let is_list = step.name.starts_with("upstream_") || step.name.ends_with("x_forwarded_for");
+        match step.until.bytes() {
+            [] => step.may_be_last = ends_in_number,
+            [b' ' | b':' | b',' | b'-', ..] if is_time => step.shape = Shape::Time,
+            [b' ', ..] if is_list => step.shape = Shape::List,
+            _ => {}
         }
     }
     Ok(Box::new(Pattern { fields, template }))
+}
+
+fn nginx_type(variable: &str) -> Option<ColumnType> {
+    NGINX_TYPES.iter().find(|(name, _)| *name == variable).map(|(_, kind)| *kind)
+}
+
+fn variable_fields(pieces: &[(&str, &str)], is_nginx: bool) -> Vec<Field> {
+    let mut fields = Vec::<Field>::new();
+    for (name, _) in pieces {
+        if *name != "_" && fields.iter().all(|field| field.column.name != *name) {
+            let kind = nginx_type(name).filter(|_| is_nginx);
+            fields.push(Field::new(name, kind.unwrap_or(ColumnType::String)));
+        }
+    }
+    fields
 }
 
 impl Format for Pattern {

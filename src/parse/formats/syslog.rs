@@ -1,7 +1,7 @@
 //! `syslog`: RFC 5424, RFC 3164, and the files that rsyslog writes, which have no `<priority>`.
 
 use super::{Dialect, Field, Format, Plan, Reader, Row};
-use crate::parse::scan::{excerpt, find, find_special, skip};
+use crate::parse::scan::{excerpt, find, find_closing_quote, skip};
 use crate::parse::time::Spelling;
 
 const NAMES: [&str; 8] =
@@ -94,10 +94,7 @@ fn data_end(bytes: &[u8]) -> Option<usize> {
     while bytes.get(at) == Some(&b'[') {
         while *bytes.get(at)? != b']' {
             if bytes[at] == b'"' {
-                at = find_special(bytes, at + 1)?;
-                while bytes[at] != b'"' {
-                    at = find_special(bytes, at + 1 + usize::from(bytes[at] == b'\\'))?;
-                }
+                at = find_closing_quote(bytes, at + 1)?;
             }
             at += 1;
         }

@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 
 use super::{Found, Spelling, Stamp, StampReader, USUAL_NAMES};
 use crate::model::Column;
-use crate::parse::scan::{find, skip};
+use crate::parse::scan::{find, skip, skip_colours};
 
 /// How far into a line the first timestamp is looked for.
 const SEARCH_BYTES_MAX: usize = 64 << 10;
@@ -91,7 +91,9 @@ impl Landmark {
         if !self.may_be_indented && line.first()?.is_ascii_whitespace() {
             return None;
         }
-        if let Some(start) = self.place.find(line)
+        let plain = skip_colours(line, 0);
+        if let Some(at) = self.place.find(&line[plain..])
+            && let start = skip_colours(line, plain + at)
             && let Some(found) = reader.prefix(&line[start..])
             && found.spelling == self.spelling
         {
@@ -101,15 +103,18 @@ impl Landmark {
     }
 
     fn first_in(line: &[u8], reader: &mut StampReader) -> Option<Self> {
+        let line = &line[skip_colours(line, 0)..];
         let is_word = |at: usize| line[at].is_ascii_alphanumeric();
         let mut leading_epoch = None;
-        for at in 0..line.len().min(SEARCH_BYTES_MAX) {
+        for (at, &first) in line.iter().enumerate().take(SEARCH_BYTES_MAX) {
+            let start = skip_colours(line, at);
             // A stated format may begin with punctuation.
-            let may_start = is_word(at) || !reader.is_common() && line[at].is_ascii_punctuation();
+            let may_start =
+                is_word(at) || start > at || !reader.is_common() && first.is_ascii_punctuation();
             if !may_start || at > 0 && is_word(at - 1) {
                 continue;
             }
-            let Some(found) = reader.prefix(&line[at..]) else { continue };
+            let Some(found) = reader.prefix(&line[start..]) else { continue };
             let before = &line[..at];
             let landmark = || Self {
                 place: Place::after(before),
@@ -126,7 +131,7 @@ impl Landmark {
             if found.spelling != Spelling::Epoch || !reader.is_common() || is_keyed_as_time() {
                 return Some(landmark());
             }
-            if matches!(before, b"" | b"[") && line[at] <= b'2' {
+            if matches!(before, b"" | b"[") && line[start] <= b'2' {
                 leading_epoch = Some(landmark());
             }
         }
@@ -163,7 +168,8 @@ impl Place {
                 words.is_none_or(|words| words == count_words(&line[..at])).then_some(at)
             }
             Self::Words(words) => {
-                let next_word = |from| skip(line, from, |byte| !byte.is_ascii_alphanumeric());
+                let next_word =
+                    |from| skip(line, from, |&byte| !byte.is_ascii_alphanumeric() && byte != 0x1b);
                 let end = (0..words).try_fold(0, |from, _| find(line, next_word(from), b' '))?;
                 Some(next_word(end))
             }

@@ -184,6 +184,19 @@ impl<'a> Cursor<'a> {
         is_next
     }
 
+    /// Takes a no-break space too, which Java and JavaScript put before `PM`.
+    #[inline(always)]
+    pub fn eat_space(&mut self) -> bool {
+        let length = match self.rest() {
+            [b' ', ..] => 1,
+            [0xc2, 0xa0, ..] => 2,
+            [0xe2, 0x80, 0xaf, ..] => 3,
+            _ => 0,
+        };
+        self.at += length;
+        length > 0
+    }
+
     #[inline(always)]
     pub fn at_word_end(&self) -> bool {
         !self.peek().is_ascii_alphanumeric()
@@ -228,7 +241,7 @@ impl<'a> Cursor<'a> {
     fn separator(&mut self, marks: &[u8]) -> bool {
         let start = self.at;
         self.at += usize::from(marks.contains(&self.peek()));
-        self.at = skip(self.text, self.at, |&byte| byte == b' ');
+        while self.eat_space() {}
         self.at > start
     }
 
@@ -355,7 +368,7 @@ impl<'a> Cursor<'a> {
     /// Applies an `AM` or `PM`.
     #[inline(always)]
     fn half_day(&mut self, time: Micros) -> Option<Micros> {
-        self.eat(b' ');
+        self.eat_space();
         let is_afternoon = match self.rest() {
             [half @ (b'A' | b'P'), b'M', ..] => *half == b'P',
             [half @ (b'a' | b'p'), b'm', ..] if self.alone => *half == b'p',

@@ -40,6 +40,21 @@ pub const ABBREVIATIONS: [(&str, &[i32]); 25] = [
     ("NZDT", &[780]),
 ];
 
+/// The names as numbers: the word after every timestamp with no zone is held against them all.
+const NAMES: [u32; ABBREVIATIONS.len()] = {
+    let mut names = [0; ABBREVIATIONS.len()];
+    let mut index = 0;
+    while index < names.len() {
+        names[index] = u32::from_le_bytes(match *ABBREVIATIONS[index].0.as_bytes() {
+            [a, b, c] => [a, b, c, 0],
+            [a, b, c, d] => [a, b, c, d],
+            _ => panic!("an abbreviation has three or four letters"),
+        });
+        index += 1;
+    }
+    names
+};
+
 impl Cursor<'_> {
     /// Reads the zone that follows a time of day, if one does.
     #[inline]
@@ -48,7 +63,7 @@ impl Cursor<'_> {
             if text.eat(b'Z') || text.eat(b'z') {
                 return text.at_word_end().then_some(Zone::Offset(0));
             }
-            let spaced = text.eat(b' ');
+            let spaced = text.eat_space();
             match text.peek() {
                 // In running text, ` -12` is more likely a number than a zone.
                 b'+' | b'-' => text.offset(text.alone || !spaced).map(Zone::Offset),
@@ -76,14 +91,13 @@ impl Cursor<'_> {
     }
 
     fn abbreviation(&mut self) -> Option<Zone> {
+        let mut name = [0; 4];
         let word = self.word();
-        if !(3..=4).contains(&word.len()) || !self.at_word_end() {
-            return None;
-        }
-        let is_named = |(name, _): &(&str, _)| {
-            word == name.as_bytes() || self.alone && word.eq_ignore_ascii_case(name.as_bytes())
-        };
-        let index = ABBREVIATIONS.iter().position(is_named)?;
+        name.iter_mut().zip(word).for_each(|(to, from)| {
+            *to = if self.alone { from.to_ascii_uppercase() } else { *from }
+        });
+        let index = NAMES.iter().position(|known| *known == u32::from_le_bytes(name));
+        let index = index.filter(|_| word.len() <= 4 && self.at_word_end())?;
         Some(match ABBREVIATIONS[index].1 {
             [0] => Zone::Offset(self.attempt(|text| text.offset(true)).unwrap_or(0)),
             [minutes] => Zone::Offset(minutes * 60),

@@ -124,6 +124,11 @@ fn columns_are_inferred_from_the_values() {
         ),
         (
             "csv",
+            b"a,b,c,d\n1.5E+01,NaN,n/a,04.03.2026\n2,1.5,7,\n".into(),
+            "a double, b double, c bigint, d date",
+        ),
+        (
+            "csv",
             b"time,zip,id,big,none\n1772402400,01234,12e4,99999999999999999999,\n".into(),
             "time timestamp, zip string, id string, big string, none string",
         ),

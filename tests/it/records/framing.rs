@@ -151,6 +151,8 @@ fn the_place_of_a_timestamp_holds_when_what_comes_before_it_varies() {
         ("INFO  @ a", "ERROR @ b"),
         ("[INFO ] @ a", "[ERROR] @ b"),
         ("[INFO][@] a", "[ERROR][@] b"),
+        ("@ a", "\x1b[1m\x1b[31m@ b"),
+        ("INFO \x1b[2m@ a", "WARN @ b"),
         ("<3>@ a", "<134>@ b"),
         ("a,b,@,c", "a a,b b b,@,c"),
         (r#"{"ts":"@","a":1}"#, r#"{"a":"b c","starts":"2020-01-01 00:00:00","ts":"@"}"#),

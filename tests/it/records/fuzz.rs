@@ -11,7 +11,7 @@ use logferry::parse::{Parser, infer_columns};
 
 use super::rig::{Output, Rig, rig, sample, utf16};
 
-const TOKENS: [&str; 34] = [
+const TOKENS: [&str; 36] = [
     "\n",
     "\r\n",
     "\n\n",
@@ -46,6 +46,8 @@ const TOKENS: [&str; 34] = [
     "+14:00",
     "2026-10-25 02:30:00",
     "$",
+    "\x1b[1m",
+    "\u{a0}",
 ];
 
 fn setting(name: &str) -> Option<u64> {

@@ -45,6 +45,10 @@ fn log4j_reads_the_usual_layouts() {
         ("@ INFO [t] [trace-9] B - hi", "INFO|t|B|trace-9|hi"),
         ("INFO  [main] @ B.java:7 - hi", "INFO|main|B.java:7|~|hi"),
         ("@ ERROR failed: no disk", "ERROR|~|~|~|failed: no disk"),
+        (
+            "\x1b[2m@\x1b[0;39m \x1b[32m INFO\x1b[0m \x1b[2m[main]\x1b[0m a.B\x1b[0m : hi",
+            "INFO|main|a.B|~|hi",
+        ),
         ("@ INFO - hi", "INFO|~|~|~|hi"),
         ("@ no error here", "~|~|~|~|no error here"),
     ] {

@@ -23,6 +23,7 @@ fn a_table_as_people_save_it_gives_the_rows_of_the_clean_one() {
         format!("sep=;\n{}", with_delimiter(";")),
         with_delimiter("\t"),
         with_delimiter("|"),
+        CLEAN.replacen('\n', "\r", 2).replace("2\n", "2\r"),
         with_delimiter(", "),
         CLEAN.replace("ts,name,n", "\"TS\",\"Name \",N"),
         CLEAN.replace(",n\n", ",n,\n").replace("1\n", "1,\n").replace("2\n", "2,\n"),
@@ -51,6 +52,13 @@ fn without_a_header_columns_name_the_cells_in_order() {
         &csv().refusal("when,name\n2026-03-01 22:00:00,Ada\n"),
         "no time column: when, name",
     );
+}
+
+#[test]
+fn a_row_of_words_among_the_data_is_not_taken_for_a_header() {
+    let mut rig = rig(&[("parser", "csv"), ("columns", "_extra string")]);
+    rig.wanted.time = false;
+    assert_mentions(&rig.refusal("a,1\nb,2\nc,many\nd,4\n"), "no line is a header");
 }
 
 #[test]

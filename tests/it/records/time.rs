@@ -30,6 +30,8 @@ fn the_common_spellings_give_the_same_instant() {
         "Sun Mar  1 22:00:05 2026",
         "Sun Mar  1 23:00:05 CET 2026",
         "Mar 1, 2026 10:00:05 PM",
+        "Mar 1, 2026, 10:00:05\u{202f}PM",
+        "2026-03-01\u{a0}22:00:05",
         "Mar  1 22:00:05",
     ];
     let with_fractions = [
