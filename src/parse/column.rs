@@ -62,7 +62,7 @@ impl ColumnBuilder {
     }
 
     /// Converts to any type but a date or a timestamp. `None` if the value does not fit.
-    #[inline]
+    #[inline(always)]
     pub fn set_parsed(&mut self, row: usize, text: &str) -> Option<()> {
         let bare = text.as_bytes().trim_ascii();
         let number = match self.kind {
@@ -72,6 +72,7 @@ impl ColumnBuilder {
             ColumnType::TinyInt => i8::try_from(integer(bare)?).ok()?.into(),
             ColumnType::Double => float(bare, f64::is_finite)?.to_bits() as i64,
             ColumnType::Float => float(bare, f32::is_finite)?.to_bits().into(),
+
             ColumnType::Boolean => parse_boolean(bare)?.into(),
             ColumnType::Decimal { precision, scale } => {
                 self.decimals[row] = parse_decimal(bare, precision, scale)?.0;
@@ -193,7 +194,7 @@ fn texts(
 }
 
 /// Takes `12.0` and `1e3` too, which are whole numbers.
-#[inline]
+#[inline(always)]
 fn integer(text: &[u8]) -> Option<i64> {
     let digit =
         |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));

@@ -63,74 +63,86 @@ impl Scanner<'_> {
         row: &mut Row,
     ) -> Scanned {
         let bytes = text.as_bytes();
-        let mut at = skip_space(bytes, start + 1);
-        if bytes.get(at) == Some(&b'}') {
-            return Ok(at + 1);
-        }
-        let mut id = parent;
+        let (mut at, mut id) = (start, parent);
         loop {
+            // A key is remembered with all from the mark before it to its value, so that one
+            // comparison takes the comma, the key, the colon and any spaces.
             id = match self.keys.expected(parent, id, bytes, at) {
                 Some(id) => id,
-                None => self.key(text, at, parent, id)?,
+                None => {
+                    let mark = skip_space(bytes, at);
+                    let next = skip_space(bytes, mark + 1);
+                    match (bytes.get(mark), bytes.get(next)) {
+                        (Some(b'}'), _) if at > start => return Ok(mark + 1),
+                        (_, Some(b'}')) if at == start => return Ok(next + 1),
+                        (Some(b','), _) => self.key(text, at, next, parent, id)?,
+                        _ if at == start => self.key(text, at, next, parent, id)?,
+                        _ => return Err(mark),
+                    }
+                }
             };
             let key = self.keys.get(id);
-            let (target, value_start) =
-                (key.target, skip_space(bytes, at + key.written.bytes().len()));
-            let (end, is_placed) = match bytes.get(value_start) {
+            let (target, mut from) = (key.target, at + key.written.bytes().len());
+            if bytes.get(from).is_some_and(|&byte| byte <= b' ') {
+                from = skip_space(bytes, from);
+            }
+            let (end, is_placed) = match bytes.get(from) {
                 Some(b'"') => self.string(
                     text,
-                    value_start,
+                    from,
                     #[inline(always)]
                     |value| row.place(target, value, NULL_WORDS),
                 )?,
                 Some(b'{') if key.has_targets_under && depth < PATH_DEPTH_MAX => {
-                    (self.nested(text, at..value_start, id, depth, row)?, true)
+                    (self.nested(text, at..from, id, depth, row)?, true)
                 }
-                Some(b'n') if bytes[value_start..].starts_with(b"null") => {
-                    (value_start + 4, target.column.is_some())
+                Some(b'n') if bytes[from..].starts_with(b"null") => {
+                    (from + 4, target.column.is_some())
                 }
                 _ => {
-                    let end = other_value(bytes, value_start)?;
-                    (end, row.place(target, &text[value_start..end], NULL_WORDS))
+                    let end = other_value(bytes, from)?;
+                    (end, row.place(target, &text[from..end], NULL_WORDS))
                 }
             };
             if !is_placed && let Some(extra) = &mut row.extra {
                 // Python writes NaN and Infinity bare, which no reader of `_extra` would take.
-                let value = &text[value_start..end];
+                let value = &text[from..end];
                 let quote =
                     if matches!(value, "NaN" | "Infinity" | "-Infinity") { "\"" } else { "" };
-                extra.extend([",", text[at..value_start].trim_ascii_end(), quote, value, quote]);
+                extra.extend([",", bare_key(&text[at..from]), quote, value, quote]);
             }
-            at = skip_space(bytes, end);
-            match bytes.get(at) {
-                Some(b',') => at = skip_space(bytes, at + 1),
-                Some(b'}') => return Ok(at + 1),
-                _ => return Err(at),
-            }
+            at = end;
         }
     }
 
-    /// Looks up a key that was not the expected one.
-    fn key(&mut self, text: &str, start: usize, parent: KeyId, previous: KeyId) -> Scanned<KeyId> {
+    /// Looks up the key whose quote is at `start`, and whose leading mark is at or after `lead`.
+    #[inline(never)]
+    fn key(
+        &mut self,
+        text: &str,
+        lead: usize,
+        start: usize,
+        parent: KeyId,
+        previous: KeyId,
+    ) -> Scanned<KeyId> {
         let bytes = text.as_bytes();
         if bytes.get(start) != Some(&b'"') {
             return Err(start);
         }
+        let keys = &mut self.keys;
         let stop = find_special(bytes, start + 1).ok_or(bytes.len())?;
-        if bytes[stop..].starts_with(b"\":") {
-            return Ok(self.keys.find(
-                parent,
-                previous,
-                &bytes[start..stop + 2],
-                &text[start + 1..stop],
-            ));
+        let mut find = |end: usize, key: &str| {
+            let colon = skip_space(bytes, end);
+            if bytes.get(colon) != Some(&b':') {
+                return Err(colon);
+            }
+            Ok(keys.find(parent, previous, &bytes[lead..skip_space(bytes, colon + 1)], key))
+        };
+        if bytes[stop] == b'"' {
+            return find(stop + 1, &text[start + 1..stop]);
         }
-        let (end, key) = self.string(text, start, str::to_owned)?;
-        let colon = skip_space(bytes, end);
-        if bytes.get(colon) != Some(&b':') {
-            return Err(colon);
-        }
-        Ok(self.keys.find(parent, previous, &bytes[start..=colon], &key))
+        let (end, key) = with_escapes(text, start, &mut self.tape, str::to_owned)?;
+        find(end, &key)
     }
 
     #[inline(always)]
@@ -158,7 +170,7 @@ impl Scanner<'_> {
     ) -> Scanned {
         let marks = row.extra.as_mut().map(|extra| {
             let before = extra.len();
-            extra.extend([",", text[key.clone()].trim_ascii_end()]);
+            extra.extend([",", bare_key(&text[key.clone()])]);
             (before, extra.len())
         });
         let target = self.keys.get(id).target;
@@ -175,6 +187,11 @@ impl Scanner<'_> {
         }
         Ok(end)
     }
+}
+
+/// `"key":`, without the brace or comma before it.
+fn bare_key(written: &str) -> &str {
+    written.trim_ascii_start()[1..].trim_ascii()
 }
 
 /// Reads the string whose quote is at `start`, undoing JSON's escapes.

@@ -18,7 +18,7 @@ pub const ROOT: KeyId = 0;
 const PASSING: KeyId = 1;
 
 pub struct Key {
-    /// As it is written, with the marks around it: `"level":` or `level=`.
+    /// As it is written, with the marks around it: `,"level":` or `level=`.
     pub written: Literal,
     pub target: Target,
     pub has_targets_under: bool,

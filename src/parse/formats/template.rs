@@ -133,7 +133,7 @@ impl Step {
         }
         loop {
             let at = find(bytes, from, first)?;
-            if self.until.is_at(bytes, at) {
+            if self.until.bytes().len() == 1 || self.until.is_at(bytes, at) {
                 return Some(at);
             }
             // An optional tail starts right after the value or not at all.
@@ -195,10 +195,11 @@ fn put_request([method, path, protocol]: [usize; 3], request: &str, row: &mut Ro
         return row.field(path, request);
     }
     let target = &request[method_end + 1..];
-    let version = [" HTTP/1.1".len(), " HTTP/2".len()].into_iter().find_map(|length| {
-        let at = target.len().checked_sub(length)?;
-        target.as_bytes()[at..].starts_with(b" HTTP/").then_some(at)
-    });
+    let version = match target.as_bytes() {
+        [path @ .., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _]
+        | [path @ .., b' ', b'H', b'T', b'T', b'P', b'/', _] => Some(path.len()),
+        _ => None,
+    };
     match version {
         Some(at) => {
             row.field(method, &request[..method_end]);
