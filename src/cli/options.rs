@@ -32,7 +32,10 @@ impl ConfigFlag {
         let file = self.file()?;
         let mut config = file.config()?;
         chosen.iter().try_for_each(|name| config.pipeline(name).map(drop))?;
-        config.pipelines.retain(|pipeline| chosen.is_empty() || chosen.contains(&pipeline.name));
+        let is_chosen =
+            |pipeline: &PipelineConfig| chosen.is_empty() || chosen.contains(&pipeline.name);
+        config.is_partial = !config.pipelines.iter().all(is_chosen);
+        config.pipelines.retain(is_chosen);
         if config.pipelines.is_empty() {
             let error = Error::config("there are no pipelines")
                 .hint("add a [pipelines.NAME] with `files` and `to`");

@@ -1,5 +1,6 @@
 //! `spool verify` and `spool export`, for a spool that no process has open.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
@@ -11,7 +12,7 @@ use crate::config::{self, PipelineConfig, shown};
 use crate::model::{Error, Result, now};
 use crate::observe::words::{counted, grouped, size};
 use crate::pipeline::Home;
-use crate::spool::Spool;
+use crate::spool::{Part, Spool};
 use crate::store::Location;
 
 const ATTEMPTS_PER_BUCKET: u64 = 2;
@@ -119,7 +120,6 @@ impl Export {
         }
         // They may hold what a query masks, and the config that says so may be gone.
         let rejects = PipelineConfig::local_rejects(&home.0, name)?;
-        let has_rejects = spool.buckets().iter().any(|state| state.bucket.rejects);
         let target = Target {
             root: root.clone(),
             rejects: Some(rejects.clone()),
@@ -134,18 +134,29 @@ impl Export {
             flags.stores_for(root, &self.state.config)?.open(root)
         });
         let before = spool.usage().totals;
-        let failure =
-            commit_all(&spool, Protocol::new(spool.clone(), remembering(open_store), target));
+        let mut by_root = BTreeMap::from([(root.to_string(), (0, 0))]);
+        let failure = commit_all(
+            &spool,
+            Protocol::new(spool.clone(), remembering(open_store), target),
+            |part| {
+                let (records, parts) = by_root.entry(part.root.clone()).or_default();
+                (*records, *parts) = (*records + part.records, *parts + 1);
+            },
+        );
 
         let done = spool.usage().totals.since(before);
-        say(format!(
-            "Exported {} in {} to {}",
-            counted(done.committed, "record"),
-            counted(done.parts, "part"),
-            shown(&root)
-        ));
-        if has_rejects {
-            say(format!("  Rejects go to {}", shown(&rejects)));
+        for (url, (records, parts)) in by_root {
+            let (amount, place) = (
+                format!("{} in {}", counted(records, "record"), counted(parts, "part")),
+                Location::parse(&url)?,
+            );
+            say(match &place {
+                place if *place == root => format!("Exported {amount} to {}", shown(place)),
+                place if *place == rejects => {
+                    format!("Kept rejects, {amount}, in {}", shown(place))
+                }
+                place => format!("Settled {amount} where they were sealed for, {}", shown(place)),
+            });
         }
         let Some(error) = failure else { return Ok(Exit::done_if(done.quarantined == 0)) };
         say(format!("  {} kept in the spool", counted(spool.usage().records, "record")));
@@ -172,7 +183,11 @@ fn remembering(open: OpenStore) -> OpenStore {
 }
 
 /// Returns the last error if some records remain.
-fn commit_all(spool: &Spool, protocol: Protocol) -> Option<Error> {
+fn commit_all(
+    spool: &Spool,
+    protocol: Protocol,
+    mut committed: impl FnMut(&Part),
+) -> Option<Error> {
     let policy = RollPolicy { size: 128 << 20, age: 0, idle: 0, lateness: 0 };
     let mut committer = Committer::new(protocol, policy, 0);
     let situation = Situation { flush_before: u64::MAX, caught_up_at: None };
@@ -181,11 +196,14 @@ fn commit_all(spool: &Spool, protocol: Protocol) -> Option<Error> {
     let mut failures = 0;
     while spool.usage().buckets > 0 {
         match committer.step(situation, &now) {
-            Outcome::Failed(error) if failures >= in_doubt + ATTEMPTS_PER_BUCKET => {
+            Outcome::Failed(error, _) if failures >= in_doubt + ATTEMPTS_PER_BUCKET => {
                 return Some(error);
             }
-            Outcome::Failed(_) => failures += 1,
-            Outcome::Committed(_) => failures = 0,
+            Outcome::Failed(..) => failures += 1,
+            Outcome::Committed(part) => {
+                failures = 0;
+                part.iter().for_each(&mut committed);
+            }
             Outcome::Idle(_) => {}
         }
         committer.retry_now();

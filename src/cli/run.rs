@@ -86,7 +86,7 @@ impl Run {
         let load = || self.config.load(&self.pipelines);
         let session = Session::start(load()?, Mode { follows: !self.once, ad_hoc: false }, None)?;
         if self.pipelines.is_empty() {
-            for left in session.service.left_behind() {
+            for left in session.service.left_behind().unwrap_or_default() {
                 log::warn!(
                     "`{}` is not in the config, but its spool holds records; put it back, or use `logferry spool export`",
                     left.name

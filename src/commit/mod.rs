@@ -6,6 +6,7 @@ mod roll;
 mod turns;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use protocol::{OpenStore, Protocol, Target};
@@ -37,6 +38,7 @@ pub struct Committer {
 
 struct Failing {
     attempts: u32,
+    since: Micros,
     retry_at: Micros,
     error: Error,
 }
@@ -45,7 +47,8 @@ struct Failing {
 pub enum Outcome {
     /// `None` if all its chunks were damaged and set aside.
     Committed(Option<Part>),
-    Failed(Error),
+    /// With the start of this bucket's first failed attempt.
+    Failed(Error, Micros),
     /// Nothing is to be done before this time, unless the spool or the situation changes.
     Idle(Option<Micros>),
 }
@@ -77,7 +80,7 @@ impl Committer {
             return Outcome::Idle(Some(now));
         };
         let result = self.protocol.commit(&state, self.policy.size, clock);
-        self.learn(&state, result, clock())
+        self.learn(&state, result, now..clock())
     }
 
     /// Cuts short every backoff: someone is waiting.
@@ -134,7 +137,13 @@ impl Committer {
         next_at
     }
 
-    fn learn(&mut self, state: &BucketState, result: Result<Option<Part>>, now: Micros) -> Outcome {
+    fn learn(
+        &mut self,
+        state: &BucketState,
+        result: Result<Option<Part>>,
+        attempt: Range<Micros>,
+    ) -> Outcome {
+        let now = attempt.end;
         let earlier = self.failing.remove(&state.id);
         let error = match result {
             Ok(part) => {
@@ -144,20 +153,22 @@ impl Committer {
             }
             Err(error) => error,
         };
-        let attempts = earlier.map_or(0, |failing| failing.attempts).saturating_add(1);
+        let (attempts, since) = earlier.map_or((1, attempt.start), |failing| {
+            (failing.attempts.saturating_add(1), failing.since)
+        });
         let longest = match error.response {
             Response::Retry => BACKOFF_MAX,
             Response::FixConfig | Response::SuspectData => BACKOFF_MAX_UNTIL_FIXED,
         };
         let retry_at = now + backoff(attempts, longest, &mut self.random);
-        self.failing.insert(state.id, Failing { attempts, retry_at, error: error.clone() });
+        self.failing.insert(state.id, Failing { attempts, since, retry_at, error: error.clone() });
         if self.failed_in_a_row.len() < 16 && !self.failed_in_a_row.contains(&state.id) {
             self.failed_in_a_row.push(state.id);
         }
         self.resume_at =
             now + backoff(self.failed_in_a_row.len() as u32, BACKOFF_MAX, &mut self.random);
         self.queue.clear();
-        Outcome::Failed(error)
+        Outcome::Failed(error, since)
     }
 }
 

@@ -88,6 +88,7 @@ impl ConfigFile {
             metrics: keys.metrics,
             stop_timeout: keys.stop_timeout.map_or(DEFAULT_STOP_TIMEOUT, |span| span.0),
             stores: keys.stores,
+            is_partial: false,
         })
     }
 

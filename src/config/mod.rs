@@ -31,6 +31,8 @@ pub struct Config {
     pub stop_timeout: Duration,
     pub stores: BTreeMap<String, StoreOptions>,
     pub pipelines: Vec<PipelineConfig>,
+    /// The file has more pipelines than were chosen.
+    pub is_partial: bool,
 }
 
 impl Config {
@@ -43,6 +45,7 @@ impl Config {
             stop_timeout: DEFAULT_STOP_TIMEOUT,
             stores,
             pipelines: vec![pipeline],
+            is_partial: false,
         }
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::HOSTS_DIRECTORY;
-use crate::model::{Error, Micros, Response, Result};
+use super::{HOSTS_DIRECTORY, Member, Roster};
+use crate::model::{Error, Micros, Result};
 use crate::spool::{Duty, Spool};
 use crate::store::Store;
 
@@ -60,7 +60,10 @@ pub struct Reporter {
     spool: Arc<Spool>,
     name: String,
     lateness: Micros,
+    /// What every mark of this writer has in common.
     mark: Mark,
+    /// The last watermark as the fleet saw it, which stands until the files have been read again.
+    published: Option<Micros>,
     /// The mark of an earlier run has been looked for.
     resumed: bool,
 }
@@ -83,16 +86,19 @@ impl Reporter {
             ..Mark::default()
         };
         let name = format!("{host}@{pipeline}@{state:016x}.json");
-        Self { store, spool, name, lateness, mark, resumed: false }
+        Self { store, spool, name, lateness, mark, published: None, resumed: false }
     }
 
-    /// Replaces the mark, and returns the watermark in it.
+    /// Replaces the mark, and returns the watermark that the fleet now sees.
     pub fn report(&mut self, progress: Progress, now: Micros) -> Result<Option<Micros>> {
         if !self.resumed {
             self.resume()?;
         }
-        let earlier = self.mark.watermark_micros;
-        let read = progress.read_through.map(|time| time - self.lateness).or(earlier);
+        let read = progress
+            .read_through
+            .filter(|time| *time <= now)
+            .map(|time| time - self.lateness)
+            .or(self.published);
         // Records move from the files to the spool to the queue, so looking in that order misses none.
         let spooled = self.spool.usage().oldest_event;
         let queue = self.spool.follow_ups(Duty::Register)?;
@@ -107,13 +113,14 @@ impl Reporter {
             ..self.mark.clone()
         };
         let bytes = serde_json::to_vec(&mark).map_err(|error| Error::suspect(error.to_string()))?;
-        self.replace(&format!("{HOSTS_DIRECTORY}/{}", self.name), &bytes)?;
-        self.mark = mark;
-        Ok(watermark)
+        let reported_at = self.replace(&format!("{HOSTS_DIRECTORY}/{}", self.name), &bytes)?;
+        self.published =
+            Member { name: self.name.clone(), reported_at, mark: Ok(mark) }.watermark();
+        Ok(self.published)
     }
 
     pub fn mark_success(&mut self, directory: &str) -> Result<()> {
-        self.replace(&success_path(directory), b"")
+        self.replace(&success_path(directory), b"").map(drop)
     }
 
     pub fn has_success(&self, directory: &str) -> Result<bool> {
@@ -125,24 +132,21 @@ impl Reporter {
         for entry in self.store.list(&self.staging_directory())? {
             self.store.remove(&format!("{}/{}", self.staging_directory(), entry.name))?;
         }
-        match Mark::read(&*self.store, &self.name) {
-            Ok(earlier) => {
-                self.mark.watermark_micros =
-                    self.mark.watermark_micros.or(earlier.and_then(|mark| mark.watermark_micros))
-            }
-            Err(error) if error.response == Response::SuspectData => {}
-            Err(error) => return Err(error),
+        if self.published.is_none() {
+            self.published = Roster::new(self.store.clone())
+                .member(&self.name)?
+                .and_then(|earlier| earlier.watermark());
         }
         self.resumed = true;
         Ok(())
     }
 
-    fn replace(&mut self, path: &str, bytes: &[u8]) -> Result<()> {
+    fn replace(&mut self, path: &str, bytes: &[u8]) -> Result<Micros> {
         let staging = format!("{}/{}.tmp", self.staging_directory(), uuid::Uuid::new_v4());
         let replaced = self.store.replace(&staging, path, bytes);
         // After a failure there may be a staging file to sweep.
         self.resumed &= replaced.is_ok();
-        replaced.map(drop)
+        replaced
     }
 
     fn staging_directory(&self) -> String {

@@ -36,7 +36,7 @@ impl Member {
     /// Capped by the store's clock, so that a host whose own runs ahead cannot finish an hour early.
     pub fn watermark(&self) -> Option<Micros> {
         let mark = self.mark.as_ref().ok()?;
-        let cap = self.reported_at.saturating_sub(mark.read_age_micros);
+        let cap = self.reported_at.saturating_sub(mark.read_age_micros.max(0));
         Some(mark.watermark_micros?.min(cap))
     }
 
@@ -112,6 +112,10 @@ impl Roster {
         } else {
             Verdict::TooFewHosts { hosts }
         })
+    }
+
+    pub(super) fn member(&self, name: &str) -> Result<Option<Member>> {
+        Ok(self.list()?.iter().find(|entry| entry.name == name).and_then(|entry| self.read(entry)))
     }
 
     /// Removes a dead host's marks.

@@ -20,7 +20,6 @@ pub(super) fn deliver(shared: &Shared, mut committer: Committer) {
         if std::mem::replace(&mut flushes_seen, flushes) != flushes {
             committer.retry_now();
         }
-        let began_at = now();
         match committer.step(situation, &now) {
             Outcome::Committed(part) => {
                 part.iter().for_each(|part| {
@@ -36,9 +35,9 @@ pub(super) fn deliver(shared: &Shared, mut committer: Committer) {
                     live.troubles.remove(&Stage::Commit);
                 });
             }
-            Outcome::Failed(error) => {
+            Outcome::Failed(error, since) => {
                 let hopeless = error.response != Response::Retry && committer.is_stuck();
-                shared.fail_with(Stage::Commit, error, began_at, hopeless);
+                shared.fail_with(Stage::Commit, error, since, hopeless);
             }
             Outcome::Idle(next_at) => {
                 if shared.mode.follows && std::mem::take(&mut has_worked) {

@@ -1,5 +1,6 @@
 //! A running pipeline, as commands see it.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -97,8 +98,12 @@ impl Pipeline {
 
     /// Returns once all that the files held when it was called is committed and registered.
     pub(super) fn flush(&self, patience: Patience) -> Result<()> {
-        self.read_to_end(patience)?;
-        self.commit_spooled(patience)
+        let read_all = self.read_to_end(patience)?;
+        self.commit_spooled(patience)?;
+        read_all.then_some(()).ok_or_else(|| {
+            Error::retry("reading is paused, so only what was already spooled is committed")
+                .hint("`logferry resume` reads on")
+        })
     }
 
     /// Reads to the end, commits all, and reads no more.
@@ -106,7 +111,12 @@ impl Pipeline {
         let since = now();
         self.0.command(|live| (live.catch_up, live.paused) = (true, false));
         self.await_reading(since, patience, |live| !live.stream_open)?;
-        self.read_to_end(patience)?;
+        while !self.read_to_end(patience)? && !self.0.live().reading_closed {
+            self.await_reading(now(), patience, |live| !live.paused)?;
+        }
+        if self.0.live().reading_closed {
+            return Err(stopped());
+        }
         self.close_reading(patience)?;
         self.commit_spooled(patience)?;
         self.report(patience)
@@ -162,7 +172,13 @@ impl Pipeline {
         if !matches!(self.0.live().state, State::Running | State::SpoolFull | State::Starting) {
             return Ok(());
         }
-        // A backlog is left for the next start.
+        if self.config().reads_standard_input {
+            // What was taken from the stream cannot be read again, so all of it is waited for.
+            self.0.input_closed.store(true, Ordering::Relaxed);
+            self.set_paused(false);
+            self.await_reading(now(), patience, |live| !live.stream_open)?;
+        }
+        // A backlog in the files is left for the next start.
         let _ = self.read_once(within(LAST_READ.min(timeout / 2)));
         let committed = self.close_reading(patience).and_then(|()| self.commit_spooled(patience));
         committed.and_then(|()| self.report(patience).or(Ok(())))
@@ -174,25 +190,27 @@ impl Pipeline {
         self.0.command(|live| (live.stopped, live.halt) = (true, true));
     }
 
-    fn read_to_end(&self, patience: Patience) -> Result<()> {
-        self.read_once(patience)?;
+    /// False if a pause or a stop came first.
+    fn read_to_end(&self, patience: Patience) -> Result<bool> {
+        let mut has_read = self.read_once(patience)?;
         // A file that is still being written may always hold its last record, so the wait is bounded.
         let held_wait = if self.0.live().catch_up { HELD_WAIT_CATCHING_UP } else { HELD_WAIT };
         let start = Instant::now();
-        while start.elapsed() < held_wait
-            && self.0.wait(HELD_POLL, |live| !live.holds_records).holds_records
-        {
-            self.read_once(patience)?;
+        let still_holds = || self.0.wait(HELD_POLL, |live| !live.holds_records).holds_records;
+        while has_read && start.elapsed() < held_wait && still_holds() {
+            has_read = self.read_once(patience)?;
         }
-        Ok(())
+        Ok(has_read)
     }
 
-    fn read_once(&self, patience: Patience) -> Result<()> {
+    fn read_once(&self, patience: Patience) -> Result<bool> {
         let since = now();
         let request = self.0.command(|live| live.reads.make());
+        let is_served = |live: &Live| live.reads.served >= request;
         self.await_reading(since, patience, |live| {
-            live.reads.served >= request || live.paused || live.reading_closed
-        })
+            is_served(live) || live.paused || live.reading_closed
+        })?;
+        Ok(is_served(&self.0.live()))
     }
 
     fn close_reading(&self, patience: Patience) -> Result<()> {

@@ -94,6 +94,8 @@ impl<'a> Herald<'a> {
             let live = self.shared.live();
             (live.read_through, live.retired, live.paused)
         };
+        let read_through = read_through
+            .map(|(at, instant)| at.min(now() - instant.elapsed().as_micros() as Micros));
         let files = super::handle::file_statuses(self.shared).0;
         let unreadable =
             files.into_iter().find_map(|file| Some(format!("{}: {}", file.path, file.problem?)));
@@ -104,7 +106,7 @@ impl<'a> Herald<'a> {
             .into_iter()
             .find(|problem| problem.stage != Stage::Watermark);
         let problem = paused
-            .then(|| "paused".to_owned())
+            .then(|| "reading is paused".to_owned())
             .or(failing.map(|problem| problem.message))
             .or(unreadable);
         Progress { read_through, problem, retired }

@@ -13,7 +13,7 @@ use smol::future::FutureExt;
 
 use super::Plan;
 use super::memory::release_memory;
-use super::shared::{Shared, until};
+use super::shared::{Live, Shared, until};
 use crate::commit::{Turn, Turns};
 use crate::model::{Block, CursorChange, CursorKey, Error, Micros, Result, Totals, lock, now};
 use crate::observe::{Stage, State};
@@ -77,7 +77,7 @@ impl<'a> Intake<'a> {
     pub fn run(&self) -> Result<()> {
         let (mut last_round, mut pace) = (Instant::now(), Duration::ZERO);
         let mut urge = Some(Change::Renamed);
-        let mut untrimmed_bytes = 0;
+        let (mut untrimmed_bytes, mut last_seen) = (0, now());
         loop {
             let (may_read, requests) = {
                 let live = self.shared.live();
@@ -88,7 +88,14 @@ impl<'a> Intake<'a> {
             };
             let is_full = self.spool.is_full();
             self.show_state(is_full);
-            let scan_in = until(self.tailer(|tailer| tailer.next_scan_at()));
+            // After the clock is set back, the next scan would be as far off as the step.
+            let was_set_back = std::mem::replace(&mut last_seen, now()) > last_seen;
+            let scan_in = if was_set_back {
+                Duration::ZERO
+            } else {
+                until(self.tailer(|tailer| tailer.next_scan_at()))
+            };
+            urge = urge.or(was_set_back.then_some(Change::Written));
             if !may_read || is_full {
                 // Scanning opens rotated files before they are deleted.
                 if scan_in.is_zero() || urge == Some(Change::Renamed) {
@@ -199,7 +206,14 @@ impl<'a> Intake<'a> {
             // After a halt, some of what was read may not have been spooled.
             if round.exhausted && !live.halt {
                 (live.holds_records, live.stream_open) = (holds_records, stream_open);
-                live.read_through = read_through.or(live.read_through);
+                if let Some(at) =
+                    read_through.filter(|at| live.read_through.is_none_or(|known| known.0 != *at))
+                {
+                    let age = u64::try_from(now() - at).ok().map(Duration::from_micros);
+                    live.read_through = age
+                        .and_then(|age| Some((at, Instant::now().checked_sub(age)?)))
+                        .or(live.read_through);
+                }
                 live.reads.served = request.unwrap_or(live.reads.served);
                 let rolls_by_time = self.shared.mode.follows || self.started.elapsed() > BRIEF_RUN;
                 live.situation.caught_up_at = rolls_by_time.then(now);
@@ -322,10 +336,11 @@ impl<'a> Intake<'a> {
         pending.into_iter().map(finish).collect()
     }
 
-    /// Tries until the entries are spooled or the pipeline halts; they are then read again.
+    /// Tries until the entries are spooled. A halt drops them, unless they cannot be read again.
     fn store(&self, mut entries: &[Entry]) {
         let mut at_once = entries.len();
-        while !entries.is_empty() && !self.shared.live().halt {
+        let gives_up = |live: &Live| live.stopped || live.halt && self.stream.is_none();
+        while !entries.is_empty() && !gives_up(&self.shared.live()) {
             let began_at = now();
             let (first, rest) = entries.split_at(at_once.min(entries.len()));
             match self.spool.append(first, began_at) {
@@ -347,7 +362,10 @@ impl<'a> Intake<'a> {
                         live.appends += 1;
                         live.commits
                     });
-                    drop(self.shared.wait(PACE_MIN, |live| live.halt || live.commits != commits));
+                    drop(
+                        self.shared
+                            .wait(PACE_MIN, |live| gives_up(live) || live.commits != commits),
+                    );
                 }
             }
         }

@@ -90,19 +90,21 @@ impl Service {
             (running.config.host.clone(), running.refused_reload.clone())
         };
         let mut pipelines: Vec<_> = self.pipelines().iter().map(Pipeline::status).collect();
-        pipelines.extend(self.left_behind());
+        pipelines.extend(self.left_behind().unwrap_or_default());
         Status { host, running: true, at: now(), config_problem, pipelines }
     }
 
     /// Spools that hold records but have no running pipeline, as after a rename.
-    pub fn left_behind(&self) -> Vec<PipelineStatus> {
+    pub fn left_behind(&self) -> Result<Vec<PipelineStatus>> {
         let running = lock(&self.running);
-        let mut names = self.home.pipelines().unwrap_or_default();
-        names.retain(|name| running.config.pipeline(name).is_err());
-        let status = |name: &String| {
-            stopped_status(name, &self.home.open_spool(name, &self.lock).ok()?).ok()
-        };
-        names.iter().filter_map(status).filter(|status| status.open_buckets > 0).collect()
+        let mut left = Vec::new();
+        for name in
+            self.home.pipelines()?.iter().filter(|name| running.config.pipeline(name).is_err())
+        {
+            let status = stopped_status(name, &self.home.open_spool(name, &self.lock)?)?;
+            left.extend((status.open_buckets + status.queued_partitions > 0).then_some(status));
+        }
+        Ok(left)
     }
 
     /// Reads to the end and commits all.
@@ -117,8 +119,12 @@ impl Service {
 
     /// Finishes, then retires the host from the fleet if nothing remains anywhere.
     pub fn drain(&self, patience: Patience) -> Result<()> {
+        if lock(&self.running).config.is_partial {
+            return Err(Error::retry("this process runs only some of the config's pipelines")
+                .hint("stop it, then drain again"));
+        }
         let pipelines = self.pipelines();
-        let nothing_left = || match self.left_behind().first() {
+        let nothing_left = || match self.left_behind()?.first() {
             Some(left) => Err(Error::retry(format!(
                 "the spool of `{}`, which is not running, still holds records",
                 left.name

@@ -1,8 +1,9 @@
 //! What a pipeline's threads, and those who wait on them, tell one another.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smol::channel::{Receiver, Sender};
 
@@ -32,6 +33,8 @@ pub(super) struct Shared {
     pub health: Health,
     pub descriptors_max: usize,
     pub input: Mutex<Option<Input>>,
+    /// Set to make standard input end.
+    pub input_closed: Arc<AtomicBool>,
     /// Locked for one call at a time, so that `status` can look in between.
     pub tailer: Mutex<Option<Tailer<Parser>>>,
     /// Wakes the intake, which waits on file events and so not on `changed`.
@@ -89,7 +92,8 @@ pub(super) struct Live {
     pub holds_records: bool,
     pub stream_open: bool,
     pub unread_bytes: u64,
-    pub read_through: Option<Micros>,
+    /// The start of the last scan that was spooled whole, by both clocks: the wall clock can be set.
+    pub read_through: Option<(Micros, Instant)>,
     pub first_reject: Option<String>,
 
     pub situation: Situation,
@@ -135,6 +139,7 @@ impl Shared {
             health,
             descriptors_max,
             input: Mutex::new(input),
+            input_closed: Arc::default(),
             tailer: Mutex::default(),
             events: smol::channel::bounded(16),
             live: Mutex::new(live),
@@ -178,7 +183,8 @@ impl Shared {
             self.health.fail(stage, &error, at);
         }
         self.update(|live| {
-            let since = live.troubles.get(&stage).map_or(began_at, |trouble| trouble.since);
+            let since =
+                live.troubles.get(&stage).map_or(began_at, |trouble| trouble.since.min(began_at));
             live.troubles.insert(stage, Trouble { error, since, at, hopeless });
         });
     }

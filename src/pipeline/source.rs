@@ -1,7 +1,10 @@
 //! Standard input, with its first bytes kept for inferring columns.
 
+use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use flate2::read::MultiGzDecoder;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -13,7 +16,7 @@ use crate::tail::Head;
 const QUIET: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
 pub struct Input {
-    file: std::fs::File,
+    file: File,
     read_ahead: Vec<u8>,
 }
 
@@ -44,8 +47,13 @@ impl Input {
         })
     }
 
-    pub(super) fn into_reader(self) -> impl Read + Send + 'static {
-        Cursor::new(self.read_ahead).chain(self.file)
+    /// Once `closed` is set, it ends after what is already in the pipe.
+    pub(super) fn into_reader(self, closed: Arc<AtomicBool>) -> impl Read + Send + 'static {
+        Cursor::new(self.read_ahead).chain(Closable {
+            file: self.file,
+            closed,
+            grace_bytes: BLOCK_BYTES,
+        })
     }
 
     /// True at the end of the stream.
@@ -53,10 +61,7 @@ impl Input {
         let mut buffer = vec![0; 64 << 10];
         while self.read_ahead.len() < BLOCK_BYTES {
             let has_line = memchr::memchr(b'\n', &self.read_ahead).is_some();
-            if has_line
-                && poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&QUIET))
-                    .is_ok_and(|ready| ready == 0)
-            {
+            if has_line && stays_quiet(&self.file) {
                 break;
             }
             match self.file.read(&mut buffer)? {
@@ -66,4 +71,31 @@ impl Input {
         }
         Ok(false)
     }
+}
+
+struct Closable {
+    file: File,
+    closed: Arc<AtomicBool>,
+    grace_bytes: usize,
+}
+
+impl Read for Closable {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let (closed, quiet) = (self.closed.load(Ordering::Relaxed), stays_quiet(&self.file));
+            if closed && (quiet || self.grace_bytes == 0) {
+                return Ok(0);
+            }
+            if !quiet {
+                let count = self.file.read(buffer)?;
+                self.grace_bytes = self.grace_bytes.saturating_sub(if closed { count } else { 0 });
+                return Ok(count);
+            }
+        }
+    }
+}
+
+/// A signal that cuts the wait short counts as quiet too, since a read could then block.
+fn stays_quiet(file: &File) -> bool {
+    !poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&QUIET)).is_ok_and(|ready| ready > 0)
 }

@@ -70,7 +70,10 @@ fn run(shared: &Shared, stream: &mut Option<Stream>) -> Result<()> {
     shared.stores.check(&root)?;
     start_tailer(shared, &spool, &plan, &root)?;
     if let Some(input) = lock(&shared.input).take() {
-        *stream = Some(tail::read_stream(input.into_reader(), plan.parser.clone()));
+        *stream = Some(tail::read_stream(
+            input.into_reader(shared.input_closed.clone()),
+            plan.parser.clone(),
+        ));
     }
     let committer = committer(shared, &spool, &plan, root.clone());
     let herald = (!shared.mode.ad_hoc || config.success_file)

@@ -101,3 +101,15 @@ fn drain_commits_all_ends_the_service_and_stops_the_fleet_waiting_for_it() {
     scratch.run("run --once -c staying.toml", 0);
     scratch.expect(&later, 0, &["on 1 host"]);
 }
+
+#[test]
+fn drain_fails_for_a_pipeline_that_is_not_running_or_a_spool_that_does_not_open() {
+    let scratch = Scratch::new();
+    scratch.configure(&format!("{PIPELINE}{}", PIPELINE.replace("app", "other")));
+    let partial = scratch.spawn(&mut scratch.command("run app -c c.toml"));
+    wait_for("the start", || partial.output().contains("is running"));
+    scratch.expect("drain -c c.toml", 1, &["only some"]);
+    partial.stop();
+    scratch.append("state/pipelines/gone/data.mdb", &"damaged".repeat(9000));
+    scratch.expect("drain -c c.toml", 1, &["cannot open the spool", "gone"]);
+}

@@ -79,3 +79,16 @@ fn two_pipelines_read_the_same_file() {
         [sorted(&numbered(0..7)), sorted(&numbered(0..7))]
     );
 }
+
+#[test]
+fn flush_does_not_claim_what_a_pause_has_left_unread() {
+    let scratch = Scratch::new();
+    scratch.configure(PIPELINE);
+    let _service = scratch.service();
+    scratch.run("pause -c c.toml", 0);
+    scratch.append("a.log", &numbered(0..4));
+    scratch.expect("flush -c c.toml", 1, &["reading is paused"]);
+    scratch.run("resume -c c.toml", 0);
+    scratch.run("flush -c c.toml", 0);
+    assert_eq!(scratch.lines("out").len(), 4);
+}

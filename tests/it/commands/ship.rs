@@ -162,3 +162,15 @@ fn preview_shows_rows_paths_rejects_and_columns_and_writes_nothing() {
     scratch.expect("preview a.json --parser json --bucket hour=%H/app={app} --to out", 0, &shown);
     assert!(!scratch.path("state").exists() && !scratch.path("out").exists());
 }
+
+#[test]
+fn a_stop_ships_all_that_was_taken_from_standard_input() {
+    let scratch = Scratch::new();
+    let mut ship = scratch.spawn(scratch.command("ship - --follow --to out").stdin(Stdio::piped()));
+    let mut input = ship.input();
+    input.write_all(numbered(0..3).as_bytes()).unwrap();
+    wait_for("the first records", || !scratch.lines("out").is_empty());
+    input.write_all(numbered(3..5).as_bytes()).unwrap();
+    ship.stop();
+    assert_eq!(scratch.lines("out"), sorted(&numbered(0..5)));
+}

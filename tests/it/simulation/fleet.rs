@@ -39,7 +39,9 @@ fn simulate(seed: u64) {
             32..52 => drop(host.commit()),
             52..67 => drop(host.report(false)),
             67..74 => fleet.register(chosen),
-            74 => host.crash(),
+            74 if random.bool() => host.crash(),
+            // Its clock is corrected. A running process notices, and forgets when it last read.
+            74 => (host.skew, host.process().read_through) = (0, None),
             75 if fleet.active > 2 => fleet.drain_last(),
             75..88 => lock(&fleet.world).now += random.i64(0..2 * MINUTE),
             _ => drop(fleet.check(random.i64(start..=now) / SPAN * SPAN + SPAN * random.i64(0..2))),
