@@ -74,13 +74,16 @@ def memory(bench: Bench) -> None:
     def full_spool() -> list[str]:
         with bench.host() as host, port_block() as closed:
             source, out = tenfold(JOBS[ACCESS_JOB](bench.records), host.home), host.home / "out"
-            source = source.using(spool_size=f"{max(64, source.path.stat().st_size // 5 // MIB)}MiB")
+            quota_mib = max(16, source.path.stat().st_size // 5 // MIB)
+            source = source.using(spool_size=f"{quota_mib}MiB")
             down = {"down": {"namenodes": [f"127.0.0.1:{closed}"]}}
             host.configure(stores=down, pipelines={"bench": pipeline(source, "hdfs://down/logs")})
             service = host.start()
             wait_until_quiet(service.cpu_seconds, 3)
             filling_cpu_s, filling_mib = service.cpu_seconds(), service.memory_mib("VmHWM")
             service.kill()
+            held = sum(path.stat().st_blocks * 512 for path in host.state_dir.rglob("*"))
+            assert held > 0.75 * quota_mib * MIB, f"the spool took only {held // MIB} of its {quota_mib} MiB"
             host.configure(stores=down, pipelines={"bench": pipeline(source, out)})
             cost = counted(run_once(host), out, bench.records * 10)
             return replace(cost, cpu_s=cost.cpu_s + filling_cpu_s, rss_mib=max(cost.rss_mib, filling_mib)).cells()

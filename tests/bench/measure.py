@@ -45,7 +45,7 @@ def measure(
         output.seek(0)
         errors.seek(0)
         message, _, rss_kib = errors.read().rstrip().rpartition("\n")
-        assert status == 0, f"{' '.join(timed[2:])}\n{message}"
+        assert status == 0, f"{' '.join(timed[2:])}\n{output.read()}{message}"
         return Cost(usage.ru_utime + usage.ru_stime, wall_s, int(rss_kib) / 1024), output.read()
 
 
