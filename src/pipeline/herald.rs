@@ -109,6 +109,10 @@ impl<'a> Herald<'a> {
             .then(|| "reading is paused".to_owned())
             .or(failing.map(|problem| problem.message))
             .or(unreadable);
+        // An error can quote a record, and with it what the query would have masked.
+        let discreet = |_| "see `logferry status` on the host".to_owned();
+        let problem =
+            if self.shared.config.sql.is_some() { problem.map(discreet) } else { problem };
         Progress { read_through, problem, retired }
     }
 
