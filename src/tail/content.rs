@@ -49,7 +49,7 @@ impl Content {
     pub fn of(file: Arc<File>) -> io::Result<Self> {
         let stamp = Stamp::of(&file.metadata()?);
         let magic = Self::new(file.clone(), stamp, false).bytes(0, gzip::MAGIC.len())?;
-        Ok(Self::new(file, stamp, magic == gzip::MAGIC))
+        Ok(Self::new(file, stamp, !magic.is_empty() && gzip::MAGIC.starts_with(&magic)))
     }
 
     pub fn open(path: &Path, inode: Inode) -> io::Result<Self> {

@@ -120,6 +120,8 @@ impl HeadPrint {
         theirs.start == self.start
             && theirs.print.length < self.print.length
             && theirs.first_line() != 0
+            // A header and half a line say nothing about which generation this is.
+            && (theirs.lines[1] != 0 || opening.bytes.ends_with(b"\n"))
             && theirs.lines.iter().zip(self.lines).all(|(&line, ours)| line == 0 || line == ours)
     }
 }

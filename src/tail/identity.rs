@@ -65,6 +65,7 @@ pub fn may_move(cursor: &Cursor, candidate: &Candidate, now: Micros) -> bool {
 /// Whether a candidate that ends before the cursor can be a copy, and not a later generation.
 pub fn may_be_short(cursor: &Cursor, candidate: &Candidate) -> bool {
     cursor.role == Role::Shipped
+        && cursor.gone_since.is_none()
         && candidate.path != &*cursor.path
         && candidate.path != &*cursor.log
         && (is_related(cursor, candidate) || !candidate.asked_for)

@@ -104,10 +104,12 @@ impl<F: Framer> Stream<F> {
         while !self.bytes.is_empty() {
             let dialect = match &self.dialect {
                 Some(dialect) => dialect.clone(),
-                None => match framing::sniff(&*self.framer, &self.bytes, ending)? {
-                    Sniffed::Dialect(dialect) => self.dialect.insert(Arc::new(dialect)).clone(),
-                    Sniffed::NeedsMore => break,
-                    Sniffed::Binary(cause) => return Err(Error::suspect(cause)),
+                None => match framing::sniff(&*self.framer, &self.bytes, ending) {
+                    Ok(Sniffed::Dialect(dialect)) => self.dialect.insert(Arc::new(dialect)).clone(),
+                    Ok(Sniffed::Binary(cause)) => return Err(Error::suspect(cause)),
+                    // A program may pause between its banner and its first record.
+                    Err(error) if ending != Ending::Quiet => return Err(error),
+                    Ok(Sniffed::NeedsMore) | Err(_) => break,
                 },
             };
             let framer = (&*self.framer, &*dialect);

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::Pass;
 use crate::model::{CursorKey, HOUR, MINUTE, Micros};
 use crate::tail::content::{Content, is_absent};
-use crate::tail::cursor::{Cursor, HeadPrint, Inode, Opening, Print, Role, Stamp};
+use crate::tail::cursor::{Cursor, HeadPrint, Inode, Opening, PRINT_BYTES, Print, Role, Stamp};
 use crate::tail::framing::CATCH_UP_QUIET;
 use crate::tail::identity::TELLING_BYTES;
 use crate::tail::names;
@@ -70,7 +70,7 @@ enum Verdict {
 /// Whether an archive is being written and does not yet show its first bytes, just read.
 pub fn is_starting(content: &Content, now: Micros) -> bool {
     let shown = content.inflater.as_ref().map_or(0, |inflater| inflater.position());
-    let partial = content.flaw().is_some() && shown < crate::tail::cursor::PRINT_BYTES as u64;
+    let partial = content.flaw().is_some() && shown < PRINT_BYTES as u64;
     partial && (now - content.stamp.changed).abs() < CATCH_UP_QUIET
 }
 
