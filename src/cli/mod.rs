@@ -14,7 +14,6 @@ mod table;
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
@@ -85,12 +84,19 @@ enum Exit {
 }
 
 impl Exit {
+    /// Runs no destructors of C libraries: Kerberos aborts if a thread is still inside it then.
+    fn now(self) -> ! {
+        let _ = std::io::stdout().flush();
+        // SAFETY: all that must last has been synced, and `_exit` has no other requirement.
+        unsafe { libc::_exit(self as i32) }
+    }
+
     fn done_if(success: bool) -> Self {
         if success { Self::Done } else { Self::Failed }
     }
 }
 
-pub fn main() -> ExitCode {
+pub fn main() -> ! {
     let cli = Cli::parse();
     pipeline::prepare_process();
     observe::init_log(cli.verbose);
@@ -98,7 +104,7 @@ pub fn main() -> ExitCode {
         complain(&error);
         if error.response == Response::FixConfig { Exit::BadConfig } else { Exit::Failed }
     });
-    ExitCode::from(exit as u8)
+    exit.now()
 }
 
 fn dispatch(command: Command) -> Result<Exit> {

@@ -70,7 +70,7 @@ impl Preview {
         }
         if heads.is_empty() {
             return Err(Error::retry(format!(
-                "no file matches {}",
+                "no file with anything in it matches {}",
                 pipeline.tail.files.join(", ")
             ))
             .hint("check the path"));

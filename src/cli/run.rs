@@ -242,7 +242,7 @@ fn forward_signals(events: Sender<Event>) -> Result<()> {
             let event = if signal == Signal::Hup { Event::Reload } else { Event::Stop };
             if signal != Signal::Hup && std::mem::replace(&mut stopping, true) {
                 log::warn!("stopping at once; what is spooled is kept");
-                std::process::exit(Exit::Failed as i32);
+                Exit::Failed.now();
             }
             let _ = events.try_send(event);
         }

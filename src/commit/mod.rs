@@ -32,7 +32,7 @@ pub struct Committer {
     /// Buckets that failed since the last success. Many of them mean that the store is down.
     failed_in_a_row: Vec<BucketId>,
     resume_at: Micros,
-    /// Buckets committed within the last `lateness`, and when.
+    /// Buckets committed within the last `lateness`, other than in the midst of a backlog, and when.
     recent: HashMap<Arc<Bucket>, Micros>,
 }
 
@@ -80,6 +80,9 @@ impl Committer {
             return Outcome::Idle(Some(now));
         };
         let result = self.protocol.commit(&state, self.policy.size, clock);
+        if result.is_ok() && situation.has_caught_up_with(&state) {
+            self.recent.insert(state.bucket.clone(), now);
+        }
         self.learn(&state, result, now..clock())
     }
 
@@ -148,7 +151,6 @@ impl Committer {
         let error = match result {
             Ok(part) => {
                 self.failed_in_a_row.clear();
-                self.recent.insert(state.bucket.clone(), now);
                 return Outcome::Committed(part);
             }
             Err(error) => error,

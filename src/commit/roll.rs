@@ -21,6 +21,13 @@ pub struct Situation {
     pub caught_up_at: Option<Micros>,
 }
 
+impl Situation {
+    /// If not, a backlog that is still being read may hold more for this bucket.
+    pub(super) fn has_caught_up_with(self, state: &BucketState) -> bool {
+        self.caught_up_at.is_some_and(|at| at >= state.first_spooled_at)
+    }
+}
+
 pub(super) struct Facts<'a> {
     pub state: &'a BucketState,
     /// Output bytes for each spooled byte.
@@ -43,11 +50,9 @@ impl RollPolicy {
             return now;
         }
         let aged = (state.first_spooled_at + self.age).min(state.last_spooled_at + self.idle);
-        // A backlog that is still being read may hold more for this bucket.
-        let caught_up = situation.caught_up_at.is_some_and(|at| at >= state.first_spooled_at);
         match state.bucket.span_end {
             // Counting from the last commit too keeps late records from making a part each.
-            Some(end) if caught_up => {
+            Some(end) if situation.has_caught_up_with(state) => {
                 aged.min(end.max(facts.last_commit_at.unwrap_or(end)) + self.lateness)
             }
             _ => aged,

@@ -3,6 +3,7 @@
 //! Work goes in rounds: a scan, then all that the files held. Between rounds the log files
 //! themselves are the buffer, so a trickle makes few, full blocks and few transactions.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
@@ -62,6 +63,7 @@ pub(super) struct Intake<'a> {
     spool: &'a Spool,
     stream: Option<&'a Stream>,
     started: Instant,
+    scanned: Cell<Instant>,
 }
 
 impl<'a> Intake<'a> {
@@ -71,7 +73,14 @@ impl<'a> Intake<'a> {
         spool: &'a Spool,
         stream: Option<&'a Stream>,
     ) -> Self {
-        Self { shared, plan, spool, stream, started: Instant::now() }
+        Self {
+            shared,
+            plan,
+            spool,
+            stream,
+            started: Instant::now(),
+            scanned: Cell::new(Instant::now()),
+        }
     }
 
     pub fn run(&self) -> Result<()> {
@@ -185,6 +194,7 @@ impl<'a> Intake<'a> {
         });
         self.shared.live().unread_bytes = unread_bytes;
 
+        self.scanned.set(Instant::now());
         let mut round = Round::default();
         while !round.exhausted && self.has_room() {
             let turn =
@@ -222,6 +232,16 @@ impl<'a> Intake<'a> {
         Ok(round)
     }
 
+    /// A long round must not blind us to new lines in other files, or to a rotation.
+    fn scan_in_passing(&self) {
+        if self.shared.mode.follows && self.scanned.get().elapsed() >= PACE_MIN {
+            self.tailer(|tailer| tailer.scan(now()));
+            self.scanned.set(Instant::now());
+            // This round may be past its last read.
+            let _ = self.shared.events.0.try_send(Change::Written);
+        }
+    }
+
     fn has_room(&self) -> bool {
         self.shared.live().may_read() && !self.spool.is_full()
     }
@@ -234,6 +254,7 @@ impl<'a> Intake<'a> {
             if round.exhausted || yields || !self.has_room() {
                 break;
             }
+            self.scan_in_passing();
             let pending = self.dispatch(round);
             self.store(&refined);
             refined.clear();
@@ -358,6 +379,7 @@ impl<'a> Intake<'a> {
                 Err(error) => {
                     let error = error.hint("reading is paused until there is room on that disk");
                     self.shared.fail(Stage::Spool, error, began_at);
+                    self.scan_in_passing();
                     let commits = self.shared.update(|live| {
                         live.appends += 1;
                         live.commits
