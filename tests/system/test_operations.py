@@ -89,7 +89,7 @@ def test_a_pause_holds_one_pipeline_until_it_is_resumed(logferry, access, other)
     logferry.command("pause", "access")
     access.write(500)
     other.write(500)
-    logferry.command("flush")
+    assert "paused" in logferry.command("flush", code=1).stderr
     assert_delivered(other.out, other)
     service.wait_for(lambda: pipeline(logferry)["files"][0]["unread_bytes"] == len(access.data), "the lag to show")
     assert (pipeline(logferry)["state"], pipeline(logferry)["totals"]["read"]) == ("paused", 0)

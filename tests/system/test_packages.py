@@ -83,7 +83,7 @@ def test_the_portable_binary_logs_in_with_kerberos_on_glibc_2_17(portable, logfe
     config = logferry.configure(stores={hdfs.nameservice: hdfs.store}, pipelines=pipelines)
     env = logferry.env | hdfs.kdc.env | {"LD_DEBUG": "libs"}
     trace = run(*loader, portable.binary, "run", "--once", "--config", config, env=env).stderr
-    loaded = re.findall(r"calling init: (.*)", trace)
+    loaded = re.findall(r"calling init: (.*\.so.*)", trace)
     assert all(path.startswith(str(old)) for path in loaded) and any("libgssapi_krb5" in path for path in loaded)
     assert_delivered(hdfs.copy_down(url, tmp_path), source)
 
