@@ -8,10 +8,11 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, Argument, Logferry, wait_for
+from harness import ROOT, Argument, Logferry, Process
 from harness_servers import Server, scratch_name
 
 HIVE_VERSIONS = ["2.3.9", "3.1.3", "4.0.1"]
@@ -41,7 +42,7 @@ class Engine:
         answer = json.loads(line)
         if "error" in answer:
             raise SqlError(answer["error"])
-        return [json.loads(row, strict=False) for row in answer["rows"]]
+        return [json.loads(row, strict=False, parse_float=Decimal) for row in answer["rows"]]
 
 
 class Metastore(Server):
@@ -117,6 +118,8 @@ def queued_partitions(logferry: Logferry) -> int:
     return sum(pipeline["queued_partitions"] for pipeline in status["pipelines"])
 
 
-def flush(logferry: Logferry) -> None:
-    """Commits all that has been written, as soon as the service answers."""
-    wait_for(lambda: logferry.command("flush", code=None).returncode == 0, "the service to flush")
+def start_service(logferry: Logferry) -> Process:
+    """Starts the service and waits until it takes commands. `flush` then returns once partitions are registered."""
+    service = logferry.start()
+    service.wait_for(lambda: "is running" in service.output, "the service to start")
+    return service

@@ -3,7 +3,7 @@
 mod client;
 mod signature;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use client::{Answer, Client};
@@ -14,7 +14,7 @@ use signature::Keys;
 
 use super::table::{schema_of, unsuitable, url_of};
 use super::{Catalog, Partition, Table, TableName, complaint, ddl};
-use crate::model::{Access, Context, Error, Format, Result, printable};
+use crate::model::{Access, Context, Error, Format, Result, lock, printable};
 
 const PARTITIONS_PER_JOB: usize = 100;
 const JOB_TIMEOUT: Duration = Duration::from_secs(120);
@@ -72,8 +72,7 @@ struct JobStatus {
 
 impl Dli {
     fn run(&self, database: &str, sql: String) -> Result<()> {
-        let unfinished = || self.unfinished.lock().unwrap_or_else(PoisonError::into_inner);
-        let resumed = unfinished().take_if(|(earlier, _)| *earlier == sql);
+        let resumed = lock(&self.unfinished).take_if(|(earlier, _)| *earlier == sql);
         let id = match resumed {
             Some((_, id)) => id,
             None => {
@@ -86,7 +85,7 @@ impl Dli {
             }
         };
         let outcome = self.wait_for(&id).unwrap_or_else(|unknown| {
-            *unfinished() = Some((sql, id.clone()));
+            *lock(&self.unfinished) = Some((sql, id.clone()));
             Err(unknown)
         });
         outcome.context(|| format!("DLI job {}", printable(&id)))
