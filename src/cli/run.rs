@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use async_signal::{Signal, Signals};
 use clap::Args;
 use smol::channel::{Receiver, Sender};
-use smol::future::FutureExt;
 use smol::stream::StreamExt;
 
 use super::options::{AdHocFlags, ConfigFlag, StateFlags, TimeoutFlag, check_pipeline};
@@ -15,7 +14,7 @@ use super::{Exit, at_run_time, complain, misuse, say};
 use crate::config::Config;
 use crate::model::{Context, Error, Result};
 use crate::observe::{self, Handler, Request, systemd};
-use crate::pipeline::{Input, Mode, Patience, Service};
+use crate::pipeline::{Input, Mode, Service, receive_within};
 use crate::store::Stores;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -70,23 +69,23 @@ impl Ship {
         let input = pipeline.reads_standard_input.then(Input::standard).transpose()?;
         // The end of standard input is the end of the job, if there is nothing else to follow.
         let ends = !self.follow || pipeline.tail.files.is_empty();
-        let session = Session::start(config, Mode { follows: self.follow, ad_hoc: true }, input)?;
+        let process = Process::start(config, Mode { follows: self.follow, ad_hoc: true }, input)?;
         let patience = self.timeout.patience();
         if ends {
-            session.in_background(move |service| service.finish(patience));
+            process.in_background(move |service| service.finish(patience));
         } else {
-            session.in_background(|service| service.await_failure_to_start());
+            process.in_background(|service| service.await_failure_to_start());
         }
-        session.report(session.attend(None))
+        process.report(process.attend(None))
     }
 }
 
 impl Run {
     pub fn run(self) -> Result<Exit> {
         let load = || self.config.load(&self.pipelines);
-        let session = Session::start(load()?, Mode { follows: !self.once, ad_hoc: false }, None)?;
+        let process = Process::start(load()?, Mode { follows: !self.once, ad_hoc: false }, None)?;
         if self.pipelines.is_empty() {
-            for left in session.service.left_behind().unwrap_or_default() {
+            for left in process.service.left_behind().unwrap_or_default() {
                 log::warn!(
                     "`{}` is not in the config, but its spool holds records; put it back, or use `logferry spool export`",
                     left.name
@@ -95,14 +94,14 @@ impl Run {
         }
         if self.once {
             let patience = self.timeout.patience();
-            session.in_background(move |service| service.finish(patience));
-            return session.report(session.attend(None));
+            process.in_background(move |service| service.finish(patience));
+            return process.report(process.attend(None));
         }
         log::info!("logferry {} is running", env!("CARGO_PKG_VERSION"));
-        if let Err(error) = session.attend(Some(&load)) {
+        if let Err(error) = process.attend(Some(&load)) {
             log::warn!("stopped with records still in the spool, for the next start: {error}");
         }
-        session.service.stop();
+        process.service.stop();
         Ok(Exit::Done)
     }
 }
@@ -113,15 +112,15 @@ impl Drain {
         if observe::ask(&home.0, &Request::Drain).map_err(at_run_time)?.is_none() {
             let mut config = self.state.config.load(&[])?;
             config.pipelines.iter_mut().for_each(|pipeline| pipeline.state_dir.clone_from(&home.0));
-            let session = Session::start(
+            let process = Process::start(
                 Config { state_dir: home.0, ..config },
                 Mode { follows: false, ad_hoc: false },
                 None,
             )?;
-            let patience: Patience = self.timeout.patience();
-            session.in_background(move |service| service.drain(patience));
-            let outcome = session.attend(None);
-            session.service.stop();
+            let patience = self.timeout.patience();
+            process.in_background(move |service| service.drain(patience));
+            let outcome = process.attend(None);
+            process.service.stop();
             outcome?;
         }
         say(DRAINED);
@@ -136,7 +135,7 @@ enum Event {
 }
 
 /// A running service, with its sockets and signals.
-struct Session {
+struct Process {
     service: Arc<Service>,
     mode: Mode,
     events: (Sender<Event>, Receiver<Event>),
@@ -144,7 +143,7 @@ struct Session {
     _servers: Vec<observe::Server>,
 }
 
-impl Session {
+impl Process {
     fn start(config: Config, mode: Mode, input: Option<Input>) -> Result<Self> {
         let started = Instant::now();
         let events = smol::channel::unbounded();
@@ -168,7 +167,7 @@ impl Session {
         Ok(Self { service, mode, events, started, _servers: servers })
     }
 
-    /// The session ends when `work` does.
+    /// The process ends when `work` does.
     fn in_background(&self, work: impl FnOnce(&Service) -> Result<()> + Send + 'static) {
         let (service, ended) = (self.service.clone(), self.events.0.clone());
         std::thread::spawn(move || {
@@ -182,14 +181,14 @@ impl Session {
     /// Serves signals until the work ends or a stop is complete. Only a service has a config to `reload`.
     fn attend(&self, reload: Option<&dyn Fn() -> Result<Config>>) -> Result<()> {
         let bar = reload.is_none().then(|| ProgressBar::on_terminal(self.mode.follows)).flatten();
-        let tick = if bar.is_some() { Some(PROGRESS_EVERY) } else { systemd::watchdog_interval() };
+        let tick = if bar.is_some() {
+            PROGRESS_EVERY
+        } else {
+            systemd::watchdog_interval().unwrap_or(Duration::MAX)
+        };
         systemd::ready();
         loop {
-            let timer = async {
-                tick.map_or_else(smol::Timer::never, smol::Timer::after).await;
-                None
-            };
-            match smol::block_on(async { self.events.1.recv().await.ok() }.or(timer)) {
+            match receive_within(&self.events.1, tick) {
                 None => {
                     bar.iter().for_each(|bar| bar.update(&self.service));
                     systemd::alive();

@@ -130,6 +130,10 @@ impl ConfigFile {
         let line = offset.map_or("", |offset| self.line_at(offset).1);
         let key =
             line.split_once('=').map(|(key, _)| format!("`{}`: ", key.trim())).unwrap_or_default();
+        let whole_line =
+            offset.and_then(|offset| self.text.lines().nth(self.line_at(offset).0 - 1));
+        let has_lookalikes =
+            whole_line.is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’']));
         let explained = if let Some(names) = message.strip_prefix("unknown field ") {
             let mut names = names.split('`').skip(1).step_by(2);
             let unknown = names.next().unwrap_or_default();
@@ -143,6 +147,9 @@ impl ConfigFile {
                 "{key}expected {}",
                 expected.replace("sequence", "list, like [\"a\", \"b\"]")
             ))
+        } else if has_lookalikes {
+            Error::config(format!("{key}{message}"))
+                .hint("the line has a no-break space or a curly quote; retype it")
         } else if message.contains("escape") {
             Error::config(format!("{key}{message}"))
                 .hint("put a value with backslashes in 'single quotes'")

@@ -3,6 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
 use super::{Error, Result};
@@ -33,7 +34,12 @@ pub fn timestamp_of(time: Micros) -> Timestamp {
 
 /// An IANA zone, or a fixed offset like `+08:00`.
 pub fn zone_named(name: &str) -> Result<TimeZone> {
-    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
+    // The parser would also take `UTC+8` by POSIX's rule, as eight hours west.
+    let zone = match name.trim() {
+        offset if offset.starts_with(['+', '-']) => DateTimeParser::new().parse_time_zone(offset),
+        name => TimeZone::get(name),
+    };
+    zone.map_err(|_| {
         Error::config(format!("unknown time zone `{name}`"))
             .hint("give an IANA name like Asia/Shanghai (from the tzdata package), or an offset like +08:00")
     })

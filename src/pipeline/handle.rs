@@ -1,19 +1,18 @@
 //! A running pipeline, as commands see it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, TryLockError};
 use std::time::{Duration, Instant};
 
-use super::home::with_spool;
 use super::shared::{Live, Mode, Requests, Shared};
-use super::supervisor::{save_status, supervise};
+use super::snapshot::{file_statuses, save_status, status};
+use super::supervisor::supervise;
 use super::{Input, Plan};
-use crate::config::{PipelineConfig, shown};
-use crate::model::{Error, Micros, Result, Totals, now};
-use crate::observe::{PipelineStatus, Problem, Stage, State};
+use crate::config::PipelineConfig;
+use crate::model::{Error, Micros, Response, Result, Totals, now};
+use crate::observe::{PipelineStatus, Stage, State};
 use crate::spool::{Part, Spool};
 use crate::store::Stores;
-use crate::tail::FileStatus;
 
 /// A held record is released after 5 quiet seconds, or 2 when catching up.
 const HELD_WAIT: Duration = Duration::from_secs(6);
@@ -327,59 +326,10 @@ impl Pipeline {
 fn given_up(stage: Stage, error: &Error) -> Error {
     match stage {
         Stage::Config => error.clone(),
-        _ => Error { response: crate::model::Response::Retry, ..error.clone() },
+        _ => Error { response: Response::Retry, ..error.clone() },
     }
 }
 
 fn stopped() -> Error {
     Error::retry("the pipeline was stopped or reloaded meanwhile").hint("try again")
-}
-
-pub(super) fn status(shared: &Shared) -> PipelineStatus {
-    let (files, unmatched) = file_statuses(shared);
-    let live = shared.live();
-    let root = live.plan.as_ref().and_then(|plan| plan.root.as_ref());
-    let status = PipelineStatus {
-        name: shared.config.name.clone(),
-        state: if live.paused { State::Paused } else { live.state },
-        destination: root.map(shown).or(shared.config.destination()).unwrap_or_default(),
-        files,
-        unmatched,
-        spool_quota: shared.config.spool_size,
-        next_flush_at: live.next_flush_at,
-        watermark: live.watermark,
-        problems: shared.health.problems(),
-        error_counts: shared.health.error_counts(),
-        ..PipelineStatus::default()
-    };
-    let Some(spool) = live.spool.clone() else { return status };
-    drop(live);
-    with_spool(status.clone(), &spool).unwrap_or_else(|error| {
-        let problem =
-            Problem { stage: Stage::Spool, message: error.to_string(), since: now(), count: 1 };
-        PipelineStatus { problems: [status.problems, vec![problem]].concat(), ..status }
-    })
-}
-
-/// The files, and the globs that match none. A hung filesystem must not hang the caller too.
-pub(super) fn file_statuses(shared: &Shared) -> (Vec<FileStatus>, Vec<String>) {
-    let start = Instant::now();
-    let tailer = loop {
-        match shared.tailer.try_lock() {
-            Ok(tailer) => break tailer,
-            Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) if start.elapsed() < Duration::from_secs(3) => {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-            Err(TryLockError::WouldBlock) => {
-                let problem = Some(
-                    "a scan or read has not returned for seconds; is the filesystem hung?"
-                        .to_owned(),
-                );
-                let path = shared.config.tail.files.join(", ");
-                return (vec![FileStatus { path, unread_bytes: 0, problem }], Vec::new());
-            }
-        }
-    };
-    tailer.as_ref().map(|tailer| (tailer.files(), tailer.unmatched())).unwrap_or_default()
 }

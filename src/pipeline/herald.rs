@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::shared::{Shared, until};
+use super::snapshot::file_statuses;
 use crate::commit::backoff;
 use crate::fleet::{Progress, Reporter, Roster, Verdict};
-use crate::model::{Micros, Result, now};
+use crate::model::{Micros, Result, SECOND, now};
 use crate::observe::Stage;
 use crate::spool::{Duty, FollowUp, Spool};
 use crate::store::{Location, Store};
+
+const RETRY_MAX: Micros = 15 * SECOND;
 
 pub(super) struct Herald<'a> {
     shared: &'a Shared,
@@ -47,11 +50,7 @@ impl<'a> Herald<'a> {
                 Err(error) => {
                     failures += 1;
                     self.shared.fail(Stage::Watermark, error, began_at);
-                    backoff(
-                        failures,
-                        interval.min(crate::model::MINUTE / 4),
-                        &mut fastrand::Rng::new(),
-                    )
+                    backoff(failures, interval.min(RETRY_MAX), &mut fastrand::Rng::new())
                 }
             };
             self.shared.update(|live| live.has_tried_to_report = true);
@@ -77,8 +76,7 @@ impl<'a> Herald<'a> {
         let progress = self.progress();
         let retired = progress.retired;
         let watermark = self.reporter.report(progress, now())?;
-        self.shared.update(|live| live.watermark = watermark);
-        self.shared.update(|live| live.has_tried_to_report = true);
+        self.shared.update(|live| (live.watermark, live.has_tried_to_report) = (watermark, true));
         if retired {
             Roster::new(self.store.clone()).prune_retired()?;
         }
@@ -96,7 +94,7 @@ impl<'a> Herald<'a> {
         };
         let read_through = read_through
             .map(|(at, instant)| at.min(now() - instant.elapsed().as_micros() as Micros));
-        let files = super::handle::file_statuses(self.shared).0;
+        let files = file_statuses(self.shared).0;
         let unreadable =
             files.into_iter().find_map(|file| Some(format!("{}: {}", file.path, file.problem?)));
         let failing = self

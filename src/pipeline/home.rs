@@ -9,13 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::model::{Context, Error, Result};
-use crate::observe::{PipelineStatus, State};
-use crate::spool::{Duty, Spool};
+use crate::spool::Spool;
 
 /// Outlasts a `status` that is looking at a stopped service's spool.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
-/// What the pipeline last said of itself, for `status` while it is stopped.
-pub(super) const STATUS_NOTE: &str = "status";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Home(pub PathBuf);
@@ -127,29 +124,4 @@ fn names_in(directory: &Path) -> Result<Vec<String>> {
         entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     Ok(names)
-}
-
-pub fn stopped_status(name: &str, spool: &Spool) -> Result<PipelineStatus> {
-    let last: PipelineStatus = spool.note(STATUS_NOTE)?.unwrap_or_default();
-    let status = PipelineStatus {
-        name: name.to_owned(),
-        state: State::Stopped,
-        next_flush_at: None,
-        ..last
-    };
-    with_spool(status, spool)
-}
-
-pub(super) fn with_spool(status: PipelineStatus, spool: &Spool) -> Result<PipelineStatus> {
-    let usage = spool.usage();
-    Ok(PipelineStatus {
-        spool_bytes: usage.bytes,
-        spooled_records: usage.records,
-        open_buckets: usage.buckets,
-        oldest_spooled_at: usage.oldest_spooled_at,
-        totals: usage.totals,
-        last_commit_at: spool.last_commit_at()?,
-        queued_partitions: spool.follow_ups(Duty::Register)?.len() as u64,
-        ..status
-    })
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use smol::channel::{Receiver, Sender};
+use smol::future::FutureExt;
 
 use super::Plan;
 use super::source::Input;
@@ -171,6 +172,10 @@ impl Shared {
         woken.unwrap_or_else(PoisonError::into_inner).0
     }
 
+    pub fn with_tailer<T>(&self, call: impl FnOnce(&mut Tailer<Parser>) -> T) -> T {
+        call(lock(&self.tailer).as_mut().expect("the supervisor sets the tailer first"))
+    }
+
     pub fn fail(&self, stage: Stage, error: Error, began_at: Micros) {
         let hopeless = error.response != Response::Retry;
         self.fail_with(stage, error, began_at, hopeless);
@@ -198,4 +203,13 @@ impl Shared {
 /// The wait until a time, cut to a minute in case the clock is set.
 pub(super) fn until(time: Micros) -> Duration {
     Duration::from_micros(time.saturating_sub(now()).clamp(0, crate::model::MINUTE) as u64)
+}
+
+/// `None` if nothing comes in time, or the channel is closed.
+pub fn receive_within<T>(channel: &Receiver<T>, timeout: Duration) -> Option<T> {
+    let timer = async {
+        smol::Timer::after(timeout).await;
+        None
+    };
+    smol::block_on(async { channel.recv().await.ok() }.or(timer))
 }

@@ -6,12 +6,13 @@ use std::thread::{Builder, Scope};
 use std::time::Duration;
 
 use super::herald::Herald;
-use super::home::STATUS_NOTE;
-use super::intake::{Intake, Stream};
+use super::intake::Intake;
 use super::plan::{infer_columns, sample_heads};
 use super::registrar::Registrar;
+use super::round::{Sources, Stream};
 use super::shared::{Shared, until};
-use super::{Home, Plan, TableLink, delivery, handle};
+use super::snapshot::save_status;
+use super::{Home, Plan, TableLink, delivery};
 use crate::catalog::Table;
 use crate::commit::{Committer, Protocol, Target, backoff};
 use crate::model::{Error, MINUTE, Response, Result, SECOND, Schema, lock, now};
@@ -96,7 +97,10 @@ fn run(shared: &Shared, stream: &mut Option<Stream>) -> Result<()> {
             workers.push(spawn(scope, shared, "watermark", || herald.run()));
             drop(shared.wait(REGISTRATION_WAIT, |live| live.has_tried_to_report || live.halt));
         }
-        let read = guarded(|| Intake::new(shared, &plan, &spool, stream.as_ref()).run());
+        let read = guarded(|| {
+            Intake::new(Sources { shared, plan: &plan, spool: &spool, stream: stream.as_ref() })
+                .run()
+        });
         shared.update(|live| live.halt = true);
         workers.into_iter().map(|join| join()).fold(read, Result::and)
     })
@@ -211,15 +215,4 @@ fn committer(shared: &Shared, spool: &Arc<Spool>, plan: &Plan, root: Location) -
     let stores = shared.stores.clone();
     let protocol = Protocol::new(spool.clone(), Arc::new(move |root| stores.open(root)), target);
     Committer::new(protocol, config.roll, fastrand::u64(..))
-}
-
-/// Leaves what `status` shows while the pipeline is stopped. Without it nothing is lost.
-pub(super) fn save_status(shared: &Shared) {
-    let mut status = handle::status(shared);
-    status.files.retain(|file| file.problem.is_some() || file.unread_bytes > 0);
-    status.files.truncate(100);
-    let spool = shared.live().spool.clone();
-    if let Some(Err(error)) = spool.map(|spool| spool.set_note(STATUS_NOTE, &status)) {
-        log::debug!("{error}");
-    }
 }

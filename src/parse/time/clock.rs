@@ -1,14 +1,14 @@
 //! Supplies what a timestamp leaves out: its year, its zone, and which pass of a repeated hour.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::zone::{ABBREVIATIONS, Zone};
 use super::{DAY, Stamp, TimeFormat, midnight};
-use crate::model::{Error, MINUTE, Micros, Result, SECOND, timestamp_of};
+use crate::model::{MINUTE, Micros, Result, SECOND, lock, timestamp_of, zone_named};
 
 /// How far a record may lag the one before it without meaning that the clocks went back.
 const DISORDER_MAX: Micros = 2 * MINUTE;
@@ -36,7 +36,9 @@ impl TimeRules {
     pub fn new(format: Option<&str>, zone: Option<&str>) -> Result<Self> {
         Ok(Self {
             format: TimeFormat::new(format)?,
-            zone: zone.map_or_else(|| Ok(TimeZone::system()), zone_named)?,
+            zone: zone
+                .map_or_else(|| Ok(TimeZone::system()), zone_named)
+                .map_err(|error| error.key("time_zone"))?,
             zone_is_stated: zone.is_some(),
             zone_was_used: AtomicBool::new(false),
             years_assumed: Mutex::default(),
@@ -52,7 +54,7 @@ impl TimeRules {
                 "timestamps with no zone were read in this host's, {name} (time_zone sets another)"
             ));
         }
-        let years = self.years_assumed.lock().unwrap_or_else(PoisonError::into_inner);
+        let years = lock(&self.years_assumed);
         if !years.is_empty() {
             let years: Vec<String> = years.iter().map(i16::to_string).collect();
             assumptions.push(format!(
@@ -62,23 +64,6 @@ impl TimeRules {
         }
         assumptions
     }
-}
-
-fn zone_named(name: &str) -> Result<TimeZone> {
-    let fixed = || {
-        let mut text = super::spelling::Cursor { text: name.as_bytes(), at: 0, alone: true };
-        match text.zone() {
-            Zone::Offset(seconds) if text.rest().is_empty() && name.contains(['+', '-']) => {
-                Offset::from_seconds(seconds).ok().map(TimeZone::fixed)
-            }
-            _ => None,
-        }
-    };
-    TimeZone::get(name).ok().or_else(fixed).ok_or_else(|| {
-        Error::config(format!("unknown time zone `{name}`"))
-            .hint("write an IANA name like `Asia/Shanghai` (from the tzdata package), or `+08:00`")
-            .key("time_zone")
-    })
 }
 
 /// Dates the records of one block, in order.
@@ -150,11 +135,7 @@ impl<'a> Clock<'a> {
         for year in (last_year - 8..=last_year).rev() {
             if let Some(day) = midnight(year, date.month(), date.day()).filter(|&day| day <= limit)
             {
-                self.rules
-                    .years_assumed
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(year);
+                lock(&self.rules.years_assumed).insert(year);
                 return day;
             }
         }

@@ -38,6 +38,8 @@ fn a_bad_key_or_value_is_pointed_at_with_the_next_step() {
         ("roll_age = 60", "c.toml:6: `roll_age`: `60` is not a duration; give a unit"),
         ("format = 'parket'", "did you mean `parquet`?"),
         ("bucket_zone = 'Asia/Shangai'", "c.toml:6: pipeline `app`: unknown time zone"),
+        ("time_zone = 'UTC+8'", "an offset like +08:00"),
+        ("bucket = “all”", "curly quote"),
         ("bucket = 'a={nope}'", "c.toml:6: pipeline `app`"),
         ("columns = 'a strng'", "c.toml:6: pipeline `app`: column `a`: unknown column type"),
         ("parser = 'json'", "logferry preview --pipeline app"),
