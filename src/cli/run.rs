@@ -196,6 +196,10 @@ impl Process {
                 Some(Event::Reload) => reload.iter().for_each(|load| self.reload(load())),
                 Some(Event::Ended(outcome)) => return outcome,
                 Some(Event::Stop) => {
+                    drop(bar);
+                    log::info!(
+                        "stopping: committing what is pending; a second signal stops at once"
+                    );
                     systemd::stopping();
                     self.service.wind_down()?;
                     let interrupted = Error::retry("interrupted").hint("run it again to go on");
