@@ -147,10 +147,13 @@ fn root(config: &PipelineConfig, table: Option<&Table>) -> Result<Option<Locatio
     let Some(table) = table else { return Ok(config.to.clone()) };
     let located = Location::parse(&table.location);
     let Some(to) = &config.to else { return located.map(Some).map_err(|error| error.key("table")) };
-    // One cluster can go by several names, so only the paths have to agree.
-    let path =
-        |url: &str| url.splitn(4, '/').nth(3).unwrap_or_default().trim_end_matches('/').to_owned();
-    if path(&to.hadoop_url()) != path(&table.location) {
+    // A metastore may add a port, and one bucket can be reached by several schemes.
+    let place = |url: &str| {
+        let (authority, path) =
+            url.split_once("://").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default();
+        (authority.split(':').next().map(str::to_lowercase), path.trim_end_matches('/').to_owned())
+    };
+    if place(&to.hadoop_url()) != place(&table.location) {
         return Err(Error::config(format!(
             "`to` is {}, but {} is at {}",
             shown(to),
@@ -202,6 +205,17 @@ fn parse_options(
     let from_table = table.filter(|_| config.sql.is_none() || options.needs_columns());
     options.columns =
         options.columns.or(inferred).or(from_table.map(|table| table.columns.clone()));
+    // So that a column added to the table is filled even where `columns` is stated.
+    if let (Some(columns), Some(table), None) = (&mut options.columns, table, &config.sql) {
+        let added: Vec<_> = table
+            .columns
+            .columns
+            .iter()
+            .filter(|column| columns.index_of(&column.name).is_none())
+            .cloned()
+            .collect();
+        columns.columns.extend(added);
+    }
     if options.columns.is_none() && Plan::needs_inference(config) {
         return Err(Error::config(
             "this parser needs `columns` or a `table`, so that all hosts agree",
