@@ -170,8 +170,7 @@ impl Content {
     /// Whether `longer` begins with this content, going by its first and last bytes.
     pub fn is_prefix_of(&mut self, longer: &mut Self) -> io::Result<bool> {
         let (ours, theirs) = (self.opening()?, longer.opening()?);
-        if longer.is_gzip() || ours.start != theirs.start || !theirs.bytes.starts_with(&ours.bytes)
-        {
+        if ours.start != theirs.start || !theirs.bytes.starts_with(&ours.bytes) {
             return Ok(false);
         }
         let (offset, last) = self.last_bytes()?;

@@ -109,6 +109,11 @@ impl HeadPrint {
         self.lines[0]
     }
 
+    /// Whether there is more than a header.
+    pub fn has_two_lines(&self) -> bool {
+        self.lines[1] != 0
+    }
+
     /// Whether the file with this opening starts with all that was hashed.
     pub fn begins(&self, opening: &Opening) -> bool {
         self.is_empty() || (self.start == opening.start && self.print.begins(&opening.bytes))
@@ -121,7 +126,7 @@ impl HeadPrint {
             && theirs.print.length < self.print.length
             && theirs.first_line() != 0
             // A header and half a line say nothing about which generation this is.
-            && (theirs.lines[1] != 0 || opening.bytes.ends_with(b"\n"))
+            && (theirs.has_two_lines() || opening.bytes.ends_with(b"\n"))
             && theirs.lines.iter().zip(self.lines).all(|(&line, ours)| line == 0 || line == ours)
     }
 }

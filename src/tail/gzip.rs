@@ -22,6 +22,7 @@ pub enum Flaw {
 pub struct Inflater {
     member: Option<Decompress>,
     damaged: bool,
+    junk_follows: bool,
     input: Vec<u8>,
     input_used: usize,
     /// In the file, of the end of `input`.
@@ -94,9 +95,14 @@ impl Inflater {
         }
     }
 
+    /// Whether the last member is followed by something else. As for gzip, that is the end.
+    pub fn junk_follows(&self) -> bool {
+        self.junk_follows
+    }
+
     fn inflate(&mut self, source: (&File, u64), output: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
-        while filled < output.len() && !self.damaged {
+        while filled < output.len() && !self.damaged && !self.junk_follows {
             if self.input_used == self.input.len() {
                 self.refill(source)?;
             }
@@ -108,6 +114,10 @@ impl Inflater {
                 (None, Some(0)) => {
                     self.input_used += input.iter().take_while(|&&byte| byte == 0).count();
                     continue;
+                }
+                (None, Some(_)) if !MAGIC.starts_with(&input[..input.len().min(MAGIC.len())]) => {
+                    self.junk_follows = true;
+                    break;
                 }
                 (none, Some(_)) => none.insert(Decompress::new_gzip(WINDOW_BITS)),
             };

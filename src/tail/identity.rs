@@ -6,12 +6,14 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use super::cursor::{Cursor, Role, Stamp};
+use super::cursor::{Cursor, HeadPrint, Role, Stamp};
 use super::names;
 use crate::model::{MINUTE, Micros};
 
 /// Two logs rarely agree by chance for this long.
 pub const TELLING_BYTES: u64 = 256;
+/// Bounds the work when thousands of files begin with the same line.
+pub const LOOKALIKES_MAX: usize = 64;
 
 /// A file that no cursor owns.
 pub struct Candidate<'a> {
@@ -64,12 +66,47 @@ pub fn may_move(cursor: &Cursor, candidate: &Candidate, now: Micros) -> bool {
 
 /// Whether a candidate that ends before the cursor can be a copy, and not a later generation.
 pub fn may_be_short(cursor: &Cursor, candidate: &Candidate) -> bool {
+    // A copy that lacks bytes which the cursor has seen was made before they were written.
+    let (born, last_write) = (candidate.stamp.inode.born, cursor.stamp.modified);
+    let older = candidate.stamp.modified <= last_write
+        || (cursor.was_truncated() && born != 0 && born <= last_write);
     cursor.role == Role::Shipped
         && cursor.gone_since.is_none()
         && candidate.path != &*cursor.path
         && candidate.path != &*cursor.log
         && (is_related(cursor, candidate) || !candidate.asked_for)
-        && (cursor.was_truncated() || candidate.stamp.modified <= cursor.stamp.modified)
+        && older
+}
+
+/// Whether the new file of `copy` can be a backup or an unpacked copy of `source`, should it be a
+/// prefix of it. A generation of its own has a name like the others, and was written after them.
+pub fn may_be_copy(copy: &Cursor, source: &Cursor) -> bool {
+    let (written, last_write) = (copy.stamp.modified, source.stamp.modified);
+    let telling = is_telling(&copy.head);
+    if names::without_gz(&source.path) == &*copy.path {
+        return telling || written == last_write;
+    }
+    telling
+        && copy.path != copy.log
+        && source.path != source.log
+        && (written <= last_write || !names::same_style(&copy.path, &source.path))
+}
+
+/// Whether `short`, which begins with `head`, can be a backup of `long`, when both fit the cursor.
+pub fn may_yield(
+    cursor: &Cursor,
+    (short, head): (&Candidate, &HeadPrint),
+    long: &Candidate,
+) -> bool {
+    let generations = short.log == long.log && short.path != short.log && long.path != long.log;
+    generations
+        && is_telling(head)
+        && (short.stamp.modified != cursor.stamp.modified
+            || !names::same_style(short.path, long.path))
+}
+
+fn is_telling(head: &HeadPrint) -> bool {
+    head.has_two_lines() || u64::from(head.print.length) >= TELLING_BYTES
 }
 
 /// Orders possible moves, best first. The cursor that has seen most chooses first, because a

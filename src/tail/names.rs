@@ -60,6 +60,23 @@ pub fn log_of(path: &Arc<Path>) -> Arc<Path> {
     sources(path).last().map_or_else(|| path.clone(), Arc::from)
 }
 
+pub fn without_gz(path: &Path) -> &Path {
+    let bytes = path.as_os_str().as_bytes();
+    Path::new(OsStr::from_bytes(bytes.strip_suffix(b".gz").unwrap_or(bytes)))
+}
+
+/// Whether one scheme of rotation could have given both names: they differ only in their digits,
+/// and not as a date does from a counter.
+pub fn same_style(one: &Path, other: &Path) -> bool {
+    let style = |path| {
+        let name = without_gz(path).file_name().unwrap_or_default().as_bytes();
+        let (digits, rest): (Vec<u8>, Vec<u8>) = name.iter().partition(|it| it.is_ascii_digit());
+        (digits.len(), rest)
+    };
+    let (one, other) = (style(one), style(other));
+    one.1 == other.1 && one.0.abs_diff(other.0) < 4
+}
+
 /// Whether `path` starts as the name of `log` does, like `app.old` beside `app.log`.
 pub fn shares_stem(path: &Path, log: &Path) -> bool {
     match (path.file_name(), log.file_stem()) {

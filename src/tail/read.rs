@@ -134,8 +134,7 @@ impl<F: Framer> Reader<'_, F> {
         loop {
             let more = (buffer.len() / 4).max(BLOCK_BYTES).min(WINDOW_BYTES_MAX - buffer.len());
             let mut ended = self.content.read(offset + buffer.len() as u64, more, buffer)?;
-            let whole = ended && self.content.flaw().is_none();
-            let mut ending = if whole { self.ending_now()? } else { Ending::Open };
+            let mut ending = if ended { self.ending_now()? } else { Ending::Open };
             let mut bytes = &buffer[..];
             if let Some(hole) = framing::hole_in(bytes, wide, ended) {
                 let data = match bytes[hole..].iter().position(|&byte| byte != 0) {
@@ -168,7 +167,13 @@ impl<F: Framer> Reader<'_, F> {
     fn ending_now(&self) -> io::Result<Ending> {
         let quiet = self.ending != Ending::Open
             && Stamp::of(&self.content.file.metadata()?).same_writes(&self.content.stamp);
-        Ok(if quiet { self.ending } else { Ending::Open })
+        // A flawed archive may stop in the middle of a line, so it is never finished.
+        Ok(match self.content.flaw() {
+            Some(Flaw::Damaged) => Ending::Quiet,
+            _ if !quiet => Ending::Open,
+            Some(Flaw::EndsEarly) => Ending::Quiet,
+            None => self.ending,
+        })
     }
 
     fn flawed(&self) -> Option<Reading> {
@@ -180,7 +185,9 @@ fn flawed(flaw: Option<Flaw>, ending: Ending) -> Option<Reading> {
     let text = match flaw? {
         Flaw::EndsEarly if ending == Ending::Open => return Some(Reading::Held),
         Flaw::EndsEarly => "its gzip data ends early; the rest is read if the file is completed",
-        Flaw::Damaged => "its gzip data is damaged; the records before the damage were read",
+        Flaw::Damaged => {
+            "its gzip data is damaged; the records before the damage were read, so replace or remove it"
+        }
     };
     Some(Reading::Refused(Problem::hiding(text)))
 }

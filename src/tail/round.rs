@@ -13,7 +13,7 @@ use super::glob::Globs;
 use super::gzip::Inflater;
 use super::read::{Reader, Reading};
 use super::survey::Problem;
-use super::tracks::{Presence, Tracks};
+use super::tracks::{self, Presence, Tracks};
 use crate::model::{Block, CursorKey, Ending, Framer, Micros, Origin};
 
 /// Archives that are read side by side. Each needs its own memory to keep its place.
@@ -178,6 +178,12 @@ impl<F: Framer> Round<F> {
         let mut reader = Reader { framer: &*self.framer, cursor, content: &mut content, ending };
         let reading = reader.read(&mut known.dialect, buffer)?;
         if let Some(inflater) = content.inflater {
+            if inflater.junk_follows()
+                && matches!(reading, Reading::Drained | Reading::Block { last: true, .. })
+            {
+                let text = "its gzip data was read, but what follows that is not gzip";
+                tracks::warn(&cursor.path, &Problem::harmless(text));
+            }
             tracks.update(key, |track| track.archive_bytes_used = inflater.file_bytes_used());
             if self.archives.len() >= ARCHIVES_MAX
                 && let Some(oldest) = self.archives.iter().position(|open| !open.busy)

@@ -74,6 +74,8 @@ pub struct Survey<'a> {
     pub by_inode: HashMap<Inode, usize>,
     /// By resolved path.
     pub matches: HashMap<Arc<Path>, Match>,
+    /// The logs of symlinks' targets: a link may have pointed at any of their generations.
+    linked_logs: HashMap<Arc<Path>, Match>,
     pub problems: BTreeMap<PathBuf, Problem>,
     /// Where a change could matter.
     pub directories: HashSet<PathBuf>,
@@ -101,6 +103,7 @@ impl<'a> Survey<'a> {
             found: Vec::new(),
             by_inode: HashMap::new(),
             matches: HashMap::new(),
+            linked_logs: HashMap::new(),
             problems: BTreeMap::new(),
             directories: HashSet::new(),
             racing: HashSet::new(),
@@ -185,17 +188,17 @@ impl<'a> Survey<'a> {
         }
         let direct = place.shown.as_os_str() == place.real.as_os_str();
         let named = if direct { origin.clone() } else { place.real.join(name).into() };
-        let (path, metadata) = match resolve(&named) {
-            Ok((target, metadata)) => (target.map_or(named, Arc::from), Some(metadata)),
-            Err(error) if is_absent(&error) => {
-                (dangling_target(&named).map_or(named, Arc::from), None)
-            }
+        let (target, metadata) = match resolve(&named) {
+            Ok((target, metadata)) => (target, Some(metadata)),
+            Err(error) if is_absent(&error) => (dangling_target(&named), None),
             Err(error) => {
                 self.patterns_matched[pattern] = true;
                 self.problems.insert(origin.to_path_buf(), Problem::unreadable(&error));
                 return;
             }
         };
+        let linked = target.is_some();
+        let path = target.map_or(named, Arc::from);
         if self.own.has_file(&path) {
             if *origin == *self.globs.patterns[pattern].absolute {
                 let text = "it is part of logferry's own output or state; move it elsewhere";
@@ -217,6 +220,9 @@ impl<'a> Survey<'a> {
             }
             None => {}
         }
+        if linked {
+            self.linked_logs.entry(names::log_of(&path)).or_insert_with(|| through.clone());
+        }
         self.matches.entry(path).or_insert(through);
     }
 
@@ -230,7 +236,8 @@ impl<'a> Survey<'a> {
                     continue;
                 }
                 let path: Arc<Path> = home.join(name).into();
-                let log = names::sources(&path).find_map(|log| self.matches.get(&*log)).cloned();
+                let log = names::sources(&path).find_map(|log| self.matches.get(&*log));
+                let log = log.or_else(|| self.linked_logs.get(&names::log_of(&path))).cloned();
                 let Some(log) = log.filter(|_| !self.matches.contains_key(&path)) else { continue };
                 let excluded = self.globs.excludes(&log.origin.with_file_name(name));
                 match fs::symlink_metadata(&path) {

@@ -68,14 +68,13 @@ impl<F: Framer> Tailer<F> {
         let globs = Globs::new(&options)?;
         let skip_existing = options.skip_existing && saved.is_empty();
         let mut tracks = Tracks::new(options.descriptors_max);
-        let (mut old_patterns, mut origins_known) = (Vec::<u64>::new(), HashSet::new());
+        let mut old_patterns = Vec::<u64>::new();
         for (key, bytes) in saved {
             if key == PATTERNS_KEY {
                 old_patterns = cursor::decode(key, &bytes)?;
                 continue;
             }
             let cursor = cursor::decode::<Cursor>(key, &bytes)?.compacted();
-            origins_known.insert(cursor.origin.clone());
             let wanted = globs.includes(&cursor.origin);
             tracks.restore(key, Track::new(cursor, wanted, Presence::Missing(0)));
         }
@@ -83,7 +82,7 @@ impl<F: Framer> Tailer<F> {
         Ok(Self {
             globs,
             own: Own::new(&options),
-            first_start: Some(FirstStart { skip_existing, patterns_known, origins_known }),
+            first_start: Some(FirstStart::new(skip_existing, patterns_known, &tracks)),
             unsaved_patterns,
             tracks,
             copies: Copies::default(),

@@ -107,6 +107,10 @@ impl Track {
         } else {
             content.opening_at(cursor.head.start)?
         };
+        // What grows was no backup after all, and has to be judged again.
+        if cursor.role == Role::Skipped && !cursor.gzip && content.stamp.size > cursor.stamp.size {
+            return Ok(false);
+        }
         // An archive's cursor is checked when it is next read, which has to inflate that far anyway.
         let holds = cursor.head.begins(&opening)
             && match content.is_gzip() {

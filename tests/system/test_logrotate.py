@@ -105,3 +105,22 @@ def test_logrotate_and_kills_repeat_nothing_and_lose_only_what_copytruncate_drop
     assert written - dropped <= shipped.keys()
     if "copytruncate" not in mode:
         assert shipped.keys() == written
+
+
+@pytest.mark.parametrize("mode", ["create", "copytruncate"])
+def test_a_rotation_into_olddir_during_a_stop_gets_one_warning(logferry: Logferry, tmp_path: Path, mode: str) -> None:
+    logs, config = tmp_path / "logs", tmp_path / "logrotate.conf"
+    log = logs / "app.log"
+    logs.mkdir(mode=0o755)
+    (logs / "old").mkdir(mode=0o755)
+    log.write_bytes(Writer.line(0) + b"\n")
+    config.write_text(f"{log} {{\nrotate 1\nolddir old\n{mode}\n}}\n")
+    config.chmod(0o644)
+    logferry.configure(pipelines={"app": {"files": [log], "to": tmp_path / "out"}})
+    warning = "app.log was moved, removed or truncated while logferry was stopped"
+    assert warning not in logferry.command("run", "--once").stderr
+
+    log.write_bytes(Writer.line(0) + b"\n" + Writer.line(1) + b"\n")
+    run("/usr/sbin/logrotate", "--force", "--state", tmp_path / "logrotate.state", config)
+    assert logferry.command("run", "--once").stderr.count(warning) == 1
+    assert warning not in logferry.command("run", "--once").stderr

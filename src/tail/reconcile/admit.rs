@@ -1,5 +1,6 @@
 //! Gives new files a cursor, except copies of a file that has one.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io;
@@ -13,10 +14,10 @@ use crate::model::{CursorKey, HOUR, MINUTE, Micros};
 use crate::tail::content::{Content, is_absent};
 use crate::tail::cursor::{Cursor, HeadPrint, Inode, Opening, PRINT_BYTES, Print, Role, Stamp};
 use crate::tail::framing::CATCH_UP_QUIET;
-use crate::tail::identity::TELLING_BYTES;
+use crate::tail::identity::{self, LOOKALIKES_MAX, TELLING_BYTES};
 use crate::tail::names;
 use crate::tail::survey::{Found, Match};
-use crate::tail::tracks::{Look, Presence, Track};
+use crate::tail::tracks::{Look, Presence, Track, Tracks};
 
 /// A copy whose source was not truncated within this time is a backup, and is never shipped.
 const COPY_LASTS: Micros = HOUR;
@@ -25,16 +26,31 @@ const LAST_LINE_BYTES_MAX: u64 = 64 << 10;
 
 /// What the first survey of a process needs in order to tell old files from new ones.
 pub struct FirstStart {
-    pub skip_existing: bool,
+    skip_existing: bool,
     /// For each pattern, whether an earlier start had it too.
-    pub patterns_known: Vec<bool>,
-    pub origins_known: HashSet<Arc<Path>>,
+    patterns_known: Vec<bool>,
+    origins_known: HashSet<Arc<Path>>,
+    /// With symlinks resolved, so that any spelling of a path finds them.
+    logs_known: HashSet<Arc<Path>>,
 }
 
 impl FirstStart {
+    pub fn new(skip_existing: bool, patterns_known: Vec<bool>, saved: &Tracks) -> Self {
+        let cursors = || saved.iter().map(|(_, track)| &track.cursor);
+        // To have asked for one generation is not to have followed its log.
+        let followed = cursors().filter(|cursor| names::sources(&cursor.origin).next().is_none());
+        Self {
+            skip_existing,
+            patterns_known,
+            origins_known: cursors().map(|cursor| cursor.origin.clone()).collect(),
+            logs_known: followed.map(|cursor| cursor.log.clone()).collect(),
+        }
+    }
+
     fn passes_over(&self, found: &Found, through: &Match) -> bool {
-        let known =
-            self.patterns_known[through.pattern] || self.origins_known.contains(&through.origin);
+        let known = self.patterns_known[through.pattern]
+            || self.origins_known.contains(&through.origin)
+            || self.logs_known.contains(&names::log_of(&found.path));
         self.skip_existing || (!found.matched && !known)
     }
 }
@@ -82,11 +98,12 @@ impl Pass<'_> {
         for (index, found) in self.unowned().filter(|(_, found)| found.through.is_some()) {
             tiers.entry(names::sources(&found.path).count()).or_default().push(index);
         }
+        let kin = self.kin(tiers.values().flatten());
         for (tier, indexes) in tiers {
             let strays = self.strays();
             let mut cursors = Vec::new();
             for index in indexes {
-                cursors.extend(self.consider(index, first_start, &strays));
+                cursors.extend(self.consider(index, first_start, (&strays, &kin)));
             }
             if tier > 0 {
                 self.confirm(&cursors.iter().map(|(cursor, _)| cursor.log.clone()).collect());
@@ -105,18 +122,15 @@ impl Pass<'_> {
         &mut self,
         index: usize,
         first_start: Option<&FirstStart>,
-        strays: &Strays,
+        (strays, kin): (&ByLog, &ByLog),
     ) -> Option<(Box<Cursor>, bool)> {
         let found = &self.survey.found[index];
         let (stamp, through) = (found.stamp, found.through.as_ref()?);
         let blank = || Box::new(Cursor::new(through.origin.clone(), found.path.clone(), stamp));
         if self.copies.still_waits(&stamp, &self.owners) {
-            let source = &self.tracks[self.copies.0[&stamp.inode].owner];
-            let spare = source.presence == Presence::Linked && source.unread_bytes() == 0;
-            let lasting = self.now - stamp.changed > COPY_LASTS && stamp.size >= TELLING_BYTES;
-            return (spare && lasting).then(|| (passed(blank(), Role::Skipped), false));
+            return self.is_backup(&stamp).then(|| (passed(blank(), Role::Skipped), false));
         }
-        let verdict = self.judge(blank(), strays);
+        let verdict = self.judge(blank(), found.matched, (strays, kin));
         if first_start.is_some_and(|start| start.passes_over(found, through)) {
             let gzip = found.path.extension().is_some_and(|extension| extension == "gz");
             // A copy that is being made may yet have to stand in for its source.
@@ -132,6 +146,7 @@ impl Pass<'_> {
                 let owner = self.owners.get(&source).copied();
                 if let Some(owner) = owner.filter(|&key| !self.tracks[key].cursor.head.is_empty()) {
                     self.copies.0.insert(stamp.inode, Copy { stamp, source, owner });
+                    return self.is_backup(&stamp).then(|| (passed(blank(), Role::Skipped), false));
                 }
             }
             Ok(Verdict::Empty) => {}
@@ -141,15 +156,65 @@ impl Pass<'_> {
         None
     }
 
-    fn judge(&self, mut cursor: Box<Cursor>, strays: &Strays) -> io::Result<Verdict> {
+    /// Whether a known copy will never have to stand in for its source.
+    fn is_backup(&self, stamp: &Stamp) -> bool {
+        let source = &self.tracks[self.copies.0[&stamp.inode].owner];
+        let spare = source.presence == Presence::Linked && source.unread_bytes() == 0;
+        spare && self.now - stamp.changed > COPY_LASTS && stamp.size >= TELLING_BYTES
+    }
+
+    fn judge(
+        &self,
+        mut cursor: Box<Cursor>,
+        matched: bool,
+        (strays, kin): (&ByLog, &ByLog),
+    ) -> io::Result<Verdict> {
         let mut content = Content::open(&cursor.path, cursor.stamp.inode)?;
         let opening = content.opening()?;
         if is_starting(&content, self.now) {
             return Ok(Verdict::Undecided);
         }
-        if opening.bytes.is_empty() && cursor.path != cursor.log && content.flaw().is_none() {
+        let archive = self.archive_of(&cursor.path);
+        let derived = cursor.path != cursor.log || archive.is_some();
+        if opening.bytes.is_empty() && derived && content.flaw().is_none() {
             return Ok(Verdict::Empty);
         }
+        if let Some(verdict) = self.compare_with_sources(&cursor, &mut content, &opening, strays)? {
+            return Ok(verdict);
+        }
+        (cursor.stamp, cursor.gzip) = (content.stamp, content.is_gzip());
+        cursor.head = HeadPrint::of(&opening);
+        for &key in archive.iter().chain(kin.get(&cursor.log).into_iter().flatten()) {
+            let (track, source) = (&self.tracks[key], &self.tracks[key].cursor);
+            // What `files` asks for must not wait behind a file that nobody will read.
+            let unread = source.role == Role::Older || !(track.wanted || source.drained);
+            if !(matched && unread)
+                && identity::may_be_copy(&cursor, source)
+                && alike(track, &opening)
+                && let Some(mut longer) = if_readable(track.open().and_then(Content::of))?
+                && content.is_prefix_of(&mut longer)?
+            {
+                return Ok(Verdict::Copy(source.stamp.inode));
+            }
+        }
+        Ok(Verdict::New(cursor))
+    }
+
+    /// The track of the archive that `path` may be unpacked from.
+    fn archive_of(&self, path: &Path) -> Option<CursorKey> {
+        let mut archive = path.as_os_str().to_owned();
+        archive.push(".gz");
+        self.owners.get(&Stamp::of(&fs::metadata(archive).ok()?).inode).copied()
+    }
+
+    /// Compares a file with those that a rotation would make it from.
+    fn compare_with_sources(
+        &self,
+        cursor: &Cursor,
+        content: &mut Content,
+        opening: &Opening,
+        strays: &ByLog,
+    ) -> io::Result<Option<Verdict>> {
         let mut names: Vec<_> = names::sources(&cursor.path).collect();
         let followed = names.iter().rposition(|name| self.survey.matches.contains_key(&**name));
         names.truncate(followed.map_or(0, |last| last + 1));
@@ -160,18 +225,10 @@ impl Pass<'_> {
         // Compressors also read from a temporary name, and delete their input.
         let gzip = content.is_gzip();
         let strays = strays.get(&cursor.log).filter(|_| gzip).into_iter().flatten();
-        let strays = strays.map(|&key| &self.tracks[key]).filter(|track| alike(track, &opening));
+        let strays = strays.map(|&key| &self.tracks[key]).filter(|track| alike(track, opening));
         let strays = strays.map(|track| Ok((Content::of(track.open()?)?, MINUTE)));
         for source in named.chain(strays) {
-            let (mut source, patience) = match source {
-                Ok(source) => source,
-                Err(error)
-                    if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied =>
-                {
-                    continue;
-                }
-                Err(error) => return Err(error),
-            };
+            let Some((mut source, patience)) = if_readable(source)? else { continue };
             let born = content.stamp.inode.born;
             if (born != 0 && born < source.stamp.inode.born)
                 || !source.opening()?.bytes.starts_with(&opening.bytes)
@@ -180,19 +237,34 @@ impl Pass<'_> {
             }
             // Soon the source will be gone, and inflating the archive to compare is needless.
             if gzip && (self.now - content.stamp.changed).abs() < patience {
-                return Ok(Verdict::Undecided);
+                return Ok(Some(Verdict::Undecided));
             }
-            if content.is_prefix_of(&mut source)? {
-                return Ok(Verdict::Copy(source.stamp.inode));
+            if !source.is_gzip() && content.is_prefix_of(&mut source)? {
+                return Ok(Some(Verdict::Copy(source.stamp.inode)));
             }
         }
-        (cursor.stamp, cursor.gzip, cursor.head) = (content.stamp, gzip, HeadPrint::of(&opening));
-        Ok(Verdict::New(cursor))
+        Ok(None)
+    }
+
+    /// The newest tracks of the logs that these files belong to.
+    fn kin<'i>(&self, indexes: impl Iterator<Item = &'i usize>) -> ByLog {
+        let logs = indexes.map(|&index| names::log_of(&self.survey.found[index].path));
+        let mut kin: ByLog = logs.map(|log| (log, Vec::new())).collect();
+        for (key, track) in self.tracks.iter().filter(|(_, track)| track.is_present()) {
+            if let Some(keys) = kin.get_mut(&track.cursor.log) {
+                keys.push(key);
+            }
+        }
+        for keys in kin.values_mut() {
+            keys.sort_by_key(|&key| Reverse(self.tracks[key].cursor.stamp.modified));
+            keys.truncate(LOOKALIKES_MAX);
+        }
+        kin
     }
 
     /// The tracks of each log whose files are deleted, or under a name that no rule explains.
-    fn strays(&self) -> Strays {
-        let mut strays = Strays::default();
+    fn strays(&self) -> ByLog {
+        let mut strays = ByLog::default();
         for (key, track) in
             self.tracks.iter().filter(|(_, track)| track.wanted && track.is_present())
         {
@@ -224,7 +296,16 @@ impl Pass<'_> {
     }
 }
 
-type Strays = HashMap<Arc<Path>, Vec<CursorKey>>;
+type ByLog = HashMap<Arc<Path>, Vec<CursorKey>>;
+
+fn if_readable<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
+            Ok(None)
+        }
+        opened => opened.map(Some),
+    }
+}
 
 fn alike(track: &Track, opening: &Opening) -> bool {
     let (ours, theirs) = (track.cursor.head.first_line(), HeadPrint::of(opening).first_line());

@@ -193,10 +193,7 @@ impl<'a> Pass<'a> {
         let (now, inode) = (self.now, self.tracks[key].cursor.stamp.inode);
         self.owners.insert(inode, key);
         let found = self.survey.by_inode.get(&inode).map(|&index| &self.survey.found[index]);
-        let live = found.is_some_and(|found| {
-            found.matched
-                && !names::sources(&found.path).any(|it| self.survey.matches.contains_key(&*it))
-        });
+        let live = found.is_some_and(|found| self.is_live(&self.tracks[key], found));
         self.tracks.update(key, |track| {
             if let Some(found) = found {
                 take_names(track, found);
@@ -223,6 +220,14 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// A name such as `app.2.log` may be a worker's, so it takes a rename to prove a rotation.
+    fn is_live(&self, Track { cursor, .. }: &Track, found: &Found) -> bool {
+        let unmoved = found.through.as_ref().is_some_and(|it| it.origin == cursor.origin);
+        found.matched
+            && ((unmoved && !cursor.gzip)
+                || !names::sources(&found.path).any(|it| self.survey.matches.contains_key(&*it)))
+    }
+
     /// Whether a rotated file needs no descriptor any more, which would keep its disk space.
     fn is_spent(&self, track: &Track) -> bool {
         track.rotated_at.is_some()
@@ -232,7 +237,7 @@ impl<'a> Pass<'a> {
 
     /// Step 4. Tells whether some cursor should be looked for once more.
     fn mourn(&mut self, orphans: &[CursorKey]) -> bool {
-        let mut repeat = false;
+        let (mut repeat, mut missed) = (false, Vec::new());
         for &key in orphans {
             let Track { cursor, presence, .. } = &self.tracks[key];
             if let Some(gone_since) = cursor.gone_since {
@@ -249,9 +254,11 @@ impl<'a> Pass<'a> {
                 self.tracks.update(key, |track| track.presence = Presence::Missing(misses + 1));
                 repeat = true;
             } else {
+                missed.extend(went_unwatched(&self.tracks[key]).then(|| cursor.path.clone()));
                 self.give_up(key);
             }
         }
+        warn_of_missed(&missed);
         repeat
     }
 
@@ -304,6 +311,25 @@ impl<'a> Pass<'a> {
             }
         }
     }
+}
+
+/// Whether a live file went while we were stopped, so that nobody knows what it last held.
+fn went_unwatched(track: &Track) -> bool {
+    let cursor = &track.cursor;
+    let read = track.wanted && cursor.role == Role::Shipped && !cursor.binary;
+    read && track.written_at.is_none() && cursor.path == cursor.log && track.unread_bytes() == 0
+}
+
+fn warn_of_missed(paths: &[Arc<Path>]) {
+    let Some((first, others)) = paths.split_first() else { return };
+    let more =
+        if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
+    log::warn!(
+        "{}{more} was moved, removed or truncated while logferry was stopped, and no copy is beside \
+         it: any lines added since the last run were not read; if it is rotated into another \
+         directory, add that to `files`",
+        printable(&first.to_string_lossy())
+    );
 }
 
 /// A file keeps the origin under which it first matched, for as long as `files` covers that.

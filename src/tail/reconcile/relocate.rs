@@ -1,52 +1,66 @@
 //! Finds, by content, where the bytes of a vanished or truncated file went.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Pass;
 use super::admit::is_starting;
-use crate::model::CursorKey;
+use crate::model::{CursorKey, Micros};
 use crate::tail::content::Content;
 use crate::tail::cursor::{Cursor, HeadPrint, Opening, Print, Role, Stamp};
-use crate::tail::identity::{self, Candidate, Fit};
+use crate::tail::identity::{self, Candidate, Fit, LOOKALIKES_MAX};
 use crate::tail::names;
+use crate::tail::survey::Found;
 use crate::tail::tracks::{Presence, Track, Tracks};
 
-/// Bounds the work when thousands of files begin with the same line.
-const LOOKALIKES_MAX: usize = 64;
+/// Something that a cursor and the file it looks for may have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Clue {
+    /// Without `.gz`, as is the name.
+    Path(PathBuf),
+    Name(OsString),
+    Modified(Micros),
+    /// Within one log, or across all.
+    FirstLine(Option<Arc<Path>>, u32),
+}
+
+fn clues(path: &Path, log: &Arc<Path>, stamp: &Stamp, first_line: u32) -> [Clue; 5] {
+    let plain = names::without_gz(path);
+    [
+        Clue::Name(plain.file_name().unwrap_or_default().to_owned()),
+        Clue::Path(plain.to_owned()),
+        Clue::Modified(stamp.modified),
+        Clue::FirstLine(Some(log.clone()), first_line),
+        Clue::FirstLine(None, first_line),
+    ]
+}
 
 /// The cursors that look for a file, indexed so that a file is compared with only a few.
-#[derive(Default)]
-struct Seekers {
-    by_path: HashMap<Arc<Path>, Vec<CursorKey>>,
-    /// By first line, within one log and across all.
-    by_line: HashMap<(Option<Arc<Path>>, u32), Vec<CursorKey>>,
-}
+struct Seekers(HashMap<Clue, Vec<CursorKey>>);
 
 impl Seekers {
     fn new(tracks: &Tracks, mut keys: Vec<CursorKey>) -> Self {
         keys.retain(|&key| !tracks[key].cursor.head.is_empty());
         keys.sort_by_key(|&key| std::cmp::Reverse(tracks[key].cursor.stamp.modified));
-        let mut seekers = Self::default();
+        let mut index = HashMap::<_, Vec<_>>::default();
         for key in keys {
-            let cursor = &tracks[key].cursor;
-            seekers.by_path.entry(cursor.path.clone()).or_default().push(key);
-            for log in [Some(cursor.log.clone()), None] {
-                seekers.by_line.entry((log, cursor.head.first_line())).or_default().push(key);
+            let Cursor { path, log, stamp, head, .. } = &tracks[key].cursor;
+            for clue in clues(path, log, stamp, head.first_line()) {
+                index.entry(clue).or_default().push(key);
             }
         }
-        seekers
+        Self(index)
     }
 
-    fn like(&self, path: &Path, log: &Arc<Path>, opening: &Opening) -> Vec<CursorKey> {
-        let line = HeadPrint::of(opening).first_line();
-        let groups = [(Some(log.clone()), line), (Some(log.clone()), 0), (None, line), (None, 0)];
-        let groups = groups.iter().map(|group| self.by_line.get(group));
-        let groups = groups.chain([self.by_path.get(path)]).flatten();
+    fn like(&self, found: &Found, log: &Arc<Path>, opening: &Opening) -> Vec<CursorKey> {
+        let clues = clues(&found.path, log, &found.stamp, HeadPrint::of(opening).first_line());
+        let unended = [Some(log.clone()), None].map(|log| Clue::FirstLine(log, 0));
+        let groups = clues.iter().chain(&unended).filter_map(|clue| self.0.get(clue));
         groups.flat_map(|keys| keys.iter().copied().take(LOOKALIKES_MAX)).collect()
     }
 }
@@ -94,12 +108,34 @@ impl Pass<'_> {
             let log = names::log_of(&self.survey.found[to.index].path);
             identity::rank(&self.tracks[to.key].cursor, &self.candidate(to.index, &log), to.fit)
         });
-        let mut moved = HashSet::new();
-        for to in moves {
-            if !self.owners.contains_key(&to.stamp.inode) && moved.insert(to.key) {
-                self.make_move(&to);
+        let mut choices = HashMap::<_, Vec<_>>::default();
+        moves.iter().for_each(|to| choices.entry(to.key).or_default().push(to));
+        for to in &moves {
+            if !self.owners.contains_key(&to.stamp.inode)
+                && let Some(others) = choices.remove(&to.key)
+            {
+                let others = others.into_iter().take(LOOKALIKES_MAX);
+                let fullest =
+                    others.fold(to, |best, it| if self.extends(it, best) { it } else { best });
+                self.make_move(fullest);
             }
         }
+    }
+
+    /// A backup fits a cursor as well as the rotated file does, which may hold more.
+    fn extends(&self, long: &Move, short: &Move) -> bool {
+        let path = |to: &Move| &self.survey.found[to.index].path;
+        let open = |to: &Move| Content::open(path(to), to.stamp.inode);
+        let logs = [short, long].map(|to| names::log_of(path(to)));
+        long.index != short.index
+            && long.fit == Fit::Whole
+            && !self.owners.contains_key(&long.stamp.inode)
+            && identity::may_yield(
+                &self.tracks[short.key].cursor,
+                (&self.candidate(short.index, &logs[0]), &short.head),
+                &self.candidate(long.index, &logs[1]),
+            )
+            && open(short).and_then(|mut it| it.is_prefix_of(&mut open(long)?)).unwrap_or(false)
     }
 
     fn candidate<'c>(&'c self, index: usize, log: &'c Path) -> Candidate<'c> {
@@ -117,7 +153,7 @@ impl Pass<'_> {
         if found.through.is_some() && is_starting(&content, self.now) {
             return Ok(None);
         }
-        let mut keys = seekers.like(&found.path, &log, &opening);
+        let mut keys = seekers.like(found, &log, &opening);
         keys.retain(|&key| identity::may_move(&self.tracks[key].cursor, &candidate, self.now));
         // In this order an archive is inflated once.
         keys.sort_unstable_by_key(|&key| (self.tracks[key].cursor.offset, key));
@@ -177,7 +213,7 @@ fn fit(
     }
     if let Some(deleted) = track.descriptor() {
         // The descriptor may hold more than any copy: leave it only for a file that has it all.
-        let replaced = Content::of(deleted.clone())?.is_prefix_of(content)?;
+        let replaced = !content.is_gzip() && Content::of(deleted.clone())?.is_prefix_of(content)?;
         return Ok(replaced.then_some(Fit::Whole));
     }
     if cursor.role != Role::Shipped {

@@ -95,3 +95,22 @@ fn a_cut_or_damaged_archive_gives_its_whole_lines_and_names_the_cause() {
     assert_eq!(rig.problems().len(), 1);
     assert!(rig.problems()[0].starts_with("damaged.gz: its gzip data is damaged"));
 }
+
+#[test]
+fn junk_after_an_archive_costs_no_record_and_does_not_hold_the_watermark() {
+    let mut rig = Rig::new(&["a.gz"]);
+    let text = "E one\nE two\n at a";
+    rig.append("a.gz", [gzip(text), b"junk".to_vec()].concat());
+    assert_eq!(rig.settle() + &rig.read_after(3600), text);
+    assert!(rig.tailer.read_through().is_some());
+    assert_eq!((rig.tailer.unread_bytes(), rig.problems().len()), (0, 0));
+}
+
+#[test]
+fn the_last_whole_record_before_a_flaw_is_shipped_but_no_half_line() {
+    for flaw in [&b"\x1f\x8b rubbish"[..], b"\x1f\x8b"] {
+        let mut rig = Rig::new(&["a.gz"]);
+        rig.append("a.gz", [&gzip("E one\nE two\n at a\n at"), flaw].concat());
+        assert_eq!(rig.read() + &rig.settle() + &rig.read_after(3600), "E one\nE two\n at a\n");
+    }
+}

@@ -1,6 +1,7 @@
 //! The tailer, driven directly with a simple framer and a clock of our own.
 
 mod archives;
+mod copies;
 mod globs;
 mod model;
 mod records;

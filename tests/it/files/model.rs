@@ -4,7 +4,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use fastrand::Rng;
 use logferry::model::SECOND;
@@ -260,10 +259,10 @@ fn rotations_in_the_middle_of_scans_and_reads_repeat_and_lose_nothing() {
     const ROTATIONS: u64 = 60;
     let mut rig = Rig::new(&["a.log"]);
     rig.read();
-    let (files, done) = (Rig::new(&[]), AtomicBool::new(false));
+    let files = Rig::new(&[]);
     let log = rig.path("a.log").display().to_string();
     std::thread::scope(|scope| {
-        scope.spawn(|| {
+        let writer = scope.spawn(|| {
             for turn in 0..ROTATIONS {
                 (0..10).for_each(|n| {
                     files.append(&log, lines(turn * 100 + n * 10..turn * 100 + n * 10 + 10))
@@ -279,9 +278,8 @@ fn rotations_in_the_middle_of_scans_and_reads_repeat_and_lose_nothing() {
                 }
                 files.compress(&format!("{log}.1"));
             }
-            done.store(true, Ordering::Relaxed);
         });
-        while !done.load(Ordering::Relaxed) {
+        while !writer.is_finished() {
             rig.read();
             if rig.steps.len().is_multiple_of(7) {
                 rig.restart();

@@ -1,12 +1,13 @@
 //! Where blocks end: only ever between records.
 
 use std::io::{Cursor, Write};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use logferry::model::{BLOCK_BYTES, RECORD_BYTES_MAX};
-use logferry::tail::read_stream;
+use logferry::model::{BLOCK_BYTES, Ending, Error, Framer, RECORD_BYTES_MAX, Result, SECOND};
+use logferry::tail::{Tailer, read_stream};
 
-use super::rig::{Lines, Rig, gzip, lines};
+use super::rig::{Kind, Lines, Rig, gzip, lines};
 
 #[test]
 fn half_a_line_waits_for_its_rest_even_inside_a_character() {
@@ -53,7 +54,7 @@ fn a_stack_trace_is_one_record_across_a_kill() {
     let mut rig = Rig::new(&["a.log"]);
     rig.append("a.log", "E one\nE two\n at a\n");
     rig.writer("a.log")
-        .set_modified(std::time::SystemTime::now() + std::time::Duration::from_secs(60))
+        .set_modified(std::time::SystemTime::now() + Duration::from_secs(60))
         .unwrap();
     assert_eq!(rig.read(), "E one\n");
     rig.restart();
@@ -162,4 +163,66 @@ fn a_stream_that_is_cut_short_is_an_error() {
     let blocks = read_stream(Cursor::new(archive[..archive.len() / 2].to_vec()), Arc::new(Lines));
     assert!(blocks.recv_blocking().unwrap().unwrap().bytes.ends_with(b"\n"));
     assert!(blocks.recv_blocking().unwrap().unwrap_err().message.contains("standard input"));
+}
+
+#[test]
+fn half_a_line_waits_in_a_live_file_whose_name_looks_rotated() {
+    let mut rig = Rig::new(&["*.log"]);
+    rig.append("app.log", "one\n");
+    rig.append("app.2.log", "ha");
+    assert_eq!(rig.settle(), "one\n");
+    rig.restart();
+    assert_eq!(rig.settle(), "");
+    rig.append("app.2.log", "lf\n");
+    assert_eq!(rig.read(), "half\n");
+}
+
+/// Refuses a quiet input until it holds a `line`, and says when it has.
+struct NeedsLine(mpsc::Sender<()>);
+
+impl Framer for NeedsLine {
+    type Dialect = Kind;
+
+    fn sniff(&self, head: &[u8], ending: Ending) -> Result<Option<Kind>> {
+        let found = memchr::memmem::find(head, b"line").map(|_| Kind::Plain);
+        if found.is_none() && ending != Ending::Open {
+            let _ = self.0.send(());
+            return Err(Error::config("no timestamp"));
+        }
+        Ok(found)
+    }
+
+    fn whole_records(&self, kind: &Kind, bytes: &[u8], ending: Ending) -> usize {
+        Lines.whole_records(kind, bytes, ending)
+    }
+
+    fn first_line_end(&self, kind: &Kind, bytes: &[u8]) -> Option<usize> {
+        Lines.first_line_end(kind, bytes)
+    }
+}
+
+#[test]
+fn a_stream_that_pauses_after_its_banner_goes_on() {
+    let ((reader, mut writer), (refused, refusals)) = (std::io::pipe().unwrap(), mpsc::channel());
+    let blocks = read_stream(reader, Arc::new(NeedsLine(refused)));
+    writer.write_all(b"banner\n").unwrap();
+    refusals.recv_timeout(Duration::from_secs(120)).unwrap();
+    writer.write_all(b"line\n").unwrap();
+    assert_eq!(blocks.recv_blocking().unwrap().unwrap().bytes, b"banner\nline\n");
+}
+
+#[test]
+fn a_file_refused_after_its_banner_is_tried_again_when_it_grows() {
+    let (rig, (refused, refusals)) = (Rig::new(&["a.log"]), mpsc::channel());
+    let framer = Arc::new(NeedsLine(refused));
+    let mut tailer = Tailer::new(rig.options.clone(), framer, Vec::new()).unwrap();
+    let now = rig.now() + 600 * SECOND;
+    for (text, expected) in [("banner\n", ""), ("line\n", "banner\nline\n")] {
+        rig.append("a.log", text);
+        tailer.scan_all(now);
+        let steps = std::iter::from_fn(|| tailer.next(now, &mut Vec::new()));
+        let bytes: Vec<u8> = steps.flat_map(|step| step.block).flat_map(|it| it.bytes).collect();
+        assert_eq!(bytes, expected.as_bytes());
+    }
+    assert_eq!((refusals.try_iter().count(), &tailer.files()[0].problem), (1, &None));
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use flate2::write::GzEncoder;
 use logferry::model::{self, Block, Ending, Error, Framer, Micros, Result, SECOND};
@@ -189,9 +190,18 @@ impl Rig {
         self.writer(name).set_len(0).unwrap();
     }
 
+    pub fn modified(&self, name: &str) -> SystemTime {
+        fs::metadata(self.path(name)).unwrap().modified().unwrap()
+    }
+
+    /// Dates the last write, since the clock of files can stand still for milliseconds.
+    pub fn backdate(&self, name: &str, seconds: u64) {
+        self.writer(name).set_modified(SystemTime::now() - Duration::from_secs(seconds)).unwrap();
+    }
+
     /// As gzip does it: the archive gets the file's time, and the file goes.
     pub fn compress(&self, name: &str) {
-        let modified = fs::metadata(self.path(name)).unwrap().modified().unwrap();
+        let modified = self.modified(name);
         let archive = format!("{name}.gz");
         self.append(&archive, gzip(fs::read(self.path(name)).unwrap()));
         self.writer(&archive).set_modified(modified).unwrap();

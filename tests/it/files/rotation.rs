@@ -4,7 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{FileExt, symlink};
 
-use super::rig::{Rig, lines, sorted};
+use logferry::model::SECOND;
+
+use super::rig::{Rig, gzip, lines, sorted};
 
 /// A tailer that has shipped lines 0 to 100 of `a.log`.
 fn following(glob: &str) -> Rig {
@@ -267,4 +269,56 @@ fn space_that_a_writer_reserved_is_not_skipped() {
     writer.write_all_at(b"two\n", 4).unwrap();
     writer.set_modified(std::time::UNIX_EPOCH).unwrap();
     assert_eq!(rig.read(), "two\n");
+}
+
+#[test]
+fn every_file_that_a_symlink_pointed_at_during_a_stop_is_read() {
+    let mut rig = Rig::new(&["current"]);
+    rig.append("app-2026-02-28.log", "before the first start\n");
+    for day in 1..=3 {
+        let target = format!("app-2026-03-0{day}.log");
+        rig.append(&target, lines(day..day + 1));
+        symlink(&target, rig.path("next")).unwrap();
+        rig.rename("next", "current");
+        if day == 1 {
+            assert_eq!(rig.read(), lines(1..2));
+        }
+    }
+    rig.restart();
+    assert_eq!(sorted(&rig.settle()), sorted(&lines(2..4)));
+    assert!(rig.blocks().all(|block| block.origin.path.ends_with("/current")));
+}
+
+#[test]
+fn another_spelling_of_a_path_still_gets_the_unseen_generations() {
+    for spelling in ["l/../a.log", "link/a.log"] {
+        let mut rig = following("a.log");
+        fs::create_dir(rig.path("l")).unwrap();
+        symlink(".", rig.path("link")).unwrap();
+        rig.rename("a.log", "a.log.2");
+        rig.append("a.log.1", "unseen\n");
+        rig.append("a.log", "live\n");
+        rig.restart_with(&[spelling]);
+        assert_eq!(rig.settle(), "unseen\nlive\n");
+    }
+}
+
+#[test]
+fn scans_between_all_steps_of_a_round_repeat_and_lose_nothing() {
+    const ARCHIVED: u64 = 6 * 25_000;
+    let mut rig = Rig::new(&["*.gz", "a.log"]);
+    for n in 0..6 {
+        rig.append(&format!("f{n}.gz"), gzip(lines(n * 25_000..(n + 1) * 25_000)));
+    }
+    for turn in ARCHIVED..ARCHIVED + 30 {
+        rig.append("a.log", lines(turn..turn + 1));
+        rig.ahead += 61 * SECOND;
+        rig.tailer.scan(rig.now());
+        rig.step(1);
+        assert!(rig.tailer.read_through().is_none() || rig.blocks().count() >= 12);
+        rig.rename("a.log", "a.log.1");
+    }
+    rig.settle();
+    let shipped = String::from_utf8(rig.shipped()).unwrap();
+    assert!(sorted(&shipped) == sorted(&lines(0..ARCHIVED + 30)));
 }
