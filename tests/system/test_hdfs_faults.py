@@ -133,7 +133,9 @@ def test_descriptors_and_memory_are_level_after_200_failed_attempts(logferry, fa
         hdfs("stop", *(["nn1", "nn2"] if fault == "NameNodes down" else ["dn1", "dn2", "dn3"]))
     # Each pipeline backs off, so it takes many to fail this often soon.
     pipelines = {f"p{n}": {"files": [source], "to": f"{url}/{n}", "roll_age": "1s"} for n in range(20)}
-    logferry.configure(stores={hdfs.nameservice: hdfs.store}, pipelines=pipelines)
+    # Abandoned blocks count against the cluster's space for a while, and later tests need some.
+    store = {**hdfs.store, "properties": {"dfs.blocksize": "1m"}}
+    logferry.configure(stores={hdfs.nameservice: store}, pipelines=pipelines)
     service = logferry.start()
 
     def failures():

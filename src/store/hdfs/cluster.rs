@@ -135,6 +135,9 @@ impl Cluster {
                 Err(fault) => faults.push((namenode, fault)),
             }
         }
+        if faults.iter().any(|(_, fault)| fault.is_expired_ticket()) {
+            self.settings.login.iter().for_each(Login::discard_expired_ticket);
+        }
         Err(self.none_active(&faults))
     }
 

@@ -2,7 +2,7 @@
 
 use hdfs_native::HdfsError;
 
-use super::kerberos::Login;
+use super::kerberos::{Login, TICKET_EXPIRED};
 use crate::model::{Error, printable};
 use crate::store::reactor::Cut;
 
@@ -36,6 +36,10 @@ impl Fault {
     /// The NameNode asks for the call again shortly, which hdfs-native never does.
     pub fn is_retriable(&self) -> bool {
         matches!(self.exception(), Some(("RetriableException" | "NotReplicatedYetException", _)))
+    }
+
+    pub fn is_expired_ticket(&self) -> bool {
+        matches!(self, Self::Hdfs(HdfsError::GSSAPIError(_, _, text)) if text.contains(TICKET_EXPIRED))
     }
 
     /// Some server did not answer, or a connection broke.

@@ -35,17 +35,18 @@ impl Settings {
         let patience = patience(options)?;
         let client_properties =
             client_properties(&properties, login.is_some(), has_site_files, patience);
-        let principal = login.as_ref().and_then(Login::principal);
+        let principal = login.as_ref().and_then(|login| login.credentials().principal);
         // With Kerberos a user is one to impersonate, and nobody may impersonate themselves.
         let is_principal = |user: &String| {
             principal
+                .as_ref()
                 .is_some_and(|name| name == user || name.split(['/', '@']).next() == Some(user))
         };
         let access = Access {
             properties,
             user: options.user.clone().filter(|user| !is_principal(user)),
             keytab: options.keytab.clone(),
-            principal: principal.map(str::to_owned),
+            principal,
             ticket_cache: options.ticket_cache.clone(),
             ..Access::default()
         };

@@ -23,7 +23,9 @@ const HEAD_BYTES: usize = 64 << 10;
 const REDUCED_REPLICATION: u32 = 2;
 /// On a cluster with nodes to spare, one of these nearly always misses the dead one.
 const FULL_ATTEMPTS: u32 = 3;
-const ATTEMPTS_MAX: u32 = 24;
+/// Past this many in a row an upload gets one try, since the NameNode counts each abandoned block
+/// against its DataNodes' free space for up to 20 minutes.
+const FAILURES_MAX: u32 = 16;
 const SHORTAGE_MEMORY: Duration = Duration::from_secs(60);
 
 /// What recent uploads learned about the DataNodes.
@@ -33,9 +35,16 @@ pub struct Pipelines {
     shortage: Option<(Instant, u32)>,
     /// How long the last good one took to set up.
     setup_time: Duration,
+    /// How many have failed since.
+    failures: u32,
 }
 
 impl Pipelines {
+    /// Short, since each try of a frozen node costs this much, but growing to suit a slow cluster.
+    fn setup_patience(&self, patience: Duration) -> Duration {
+        (2 * self.setup_time).clamp(patience / 10, patience) + patience / 40 * self.failures
+    }
+
     fn replication_owed(&self) -> Option<u32> {
         let (since, replication) = self.shortage?;
         (since.elapsed() < SHORTAGE_MEMORY).then_some(replication)
@@ -89,23 +98,27 @@ impl HdfsUpload {
     fn begin(&mut self, head: &Bytes) -> Result<()> {
         let patience = self.hdfs.cluster.settings.patience;
         let give_up = Instant::now() + 3 * patience;
-        // Short, since each try of a frozen node costs this much, but enough for a slow cluster.
-        let usual = (2 * lock(&self.hdfs.pipelines).setup_time).clamp(patience / 10, patience);
-        let mut attempts = 0;
         loop {
-            let setup_patience = usual + patience / 40 * attempts;
+            let setup_patience = lock(&self.hdfs.pipelines).setup_patience(patience);
             let started = Instant::now();
-            let Err(fault) = self.file.begin(head.clone(), setup_patience) else {
-                lock(&self.hdfs.pipelines).setup_time = started.elapsed();
-                return Ok(());
+            let outcome = self.file.begin(head.clone(), setup_patience);
+            let mut pipelines = lock(&self.hdfs.pipelines);
+            let fault = match outcome {
+                Ok(()) => {
+                    (pipelines.setup_time, pipelines.failures) = (started.elapsed(), 0);
+                    return Ok(());
+                }
+                Err(fault) if fault.ends_session() || fault.is_retriable() => fault,
+                Err(fault) => return Err(self.explain(&fault)),
             };
-            attempts += 1;
-            let may_pass = fault.ends_session() || fault.is_retriable();
-            if !may_pass || attempts == ATTEMPTS_MAX || Instant::now() > give_up {
-                return Err(self.explain(&fault));
-            }
-            if attempts == FULL_ATTEMPTS && self.replication_owed.is_none() {
+            pipelines.failures = FAILURES_MAX.min(pipelines.failures + 1);
+            let failures = pipelines.failures;
+            drop(pipelines);
+            if failures >= FULL_ATTEMPTS && self.replication_owed.is_none() {
                 self.note_shortage()?;
+            }
+            if failures == FAILURES_MAX || Instant::now() > give_up {
+                return Err(self.explain(&fault));
             }
             self.hdfs.remove(&self.staging)?;
             self.file = create(&self.hdfs, &self.staging, self.replication_owed.is_some())?;
@@ -114,12 +127,13 @@ impl HdfsUpload {
 
     fn note_shortage(&mut self) -> Result<()> {
         self.replication_owed = self.staged()?.replication.filter(|&n| n > REDUCED_REPLICATION);
-        if let Some(wanted) = self.replication_owed {
+        let mut pipelines = lock(&self.hdfs.pipelines);
+        if let (Some(wanted), None) = (self.replication_owed, pipelines.replication_owed()) {
             log::warn!(
                 "DataNodes are failing: writing {REDUCED_REPLICATION} replicas for now, \
                  and leaving it to HDFS to make {wanted} of them"
             );
-            lock(&self.hdfs.pipelines).shortage = Some((Instant::now(), wanted));
+            pipelines.shortage = Some((Instant::now(), wanted));
         }
         Ok(())
     }
