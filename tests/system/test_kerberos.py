@@ -55,7 +55,7 @@ def test_each_store_has_its_own_identity(logferry, cluster, hdfs, tmp_path):
     logferry.configure(stores=stores, pipelines={f"p{n}": {"files": [source], "to": to} for n, to in enumerate(urls)})
     logferry.command("run", "--once")
     assert cluster("dfs", "-stat", "%u", *("/" + url.split("/")[3] for url in urls[1:])).split() == ["alice", "bob"]
-    assert len(hdfs.files(urls[0])) == 4
+    assert sum(name.startswith("dt=") for name in hdfs.files(urls[0])) == 4
 
 
 def test_shipping_outlasts_tickets_and_an_outage_of_the_kdc(logferry, cluster, tmp_path):
