@@ -127,4 +127,5 @@ def test_a_wrong_clock_is_named(logferry, cluster, tmp_path, offset):
 
 def test_a_cluster_that_requires_kerberos_says_so(logferry, cluster):
     simple = {"hadoop_conf": None, "keytab": None, "principal": None, "namenodes": ",".join(cluster.namenodes)}
-    assert "requires Kerberos; set `keytab`" in refusal(logferry, cluster, **simple)
+    message = refusal(logferry, cluster, **simple)
+    assert "requires Kerberos" in message and "set `keytab`" in message
