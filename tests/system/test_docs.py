@@ -47,7 +47,9 @@ def test_each_config_example_is_valid(logferry, example):
 @pytest.mark.parametrize("example", blocks("sh"))
 def test_each_command_example_has_real_flags(logferry, example):
     """--help comes last, so all before it is parsed, and nothing is run or contacted."""
-    for command in re.findall(r"(?:^|&& |\| |sudo )logferry ((?:'[^']*'|\"[^\"]*\"|[^\n&|#>])*)", example.replace("\\\n", ""), re.MULTILINE):
+    for command in re.findall(
+        r"(?:^|&& |\| |sudo )logferry ((?:'[^']*'|\"[^\"]*\"|[^\n&|#>])*)", example.replace("\\\n", ""), re.MULTILINE
+    ):
         assert "Usage:" in logferry.run(*shlex.split(command), "--help").stdout
 
 

@@ -34,4 +34,7 @@ def test_a_stored_state_opens_and_drains(binary, tmp_path, name):
     (rejects,) = (tmp_path / "typed/_logferry/rejects").rglob("part-*")
     assert json.loads(gzip.decompress(rejects.read_bytes()))["record"] == "not json"
     assert logferry("audit", "--deep").count("= 400 committed + 0 spooled") == 2
-    assert [pipeline["totals"]["reuploads"] for pipeline in json.loads(logferry("status", "--json"))["pipelines"]] == [1, 1]
+    assert [pipeline["totals"]["reuploads"] for pipeline in json.loads(logferry("status", "--json"))["pipelines"]] == [
+        1,
+        1,
+    ]
