@@ -8,7 +8,8 @@ use crate::observe::Stage;
 
 pub(super) fn deliver(shared: &Shared, mut committer: Committer) {
     let mut flushes_seen = 0;
-    let mut has_worked = false;
+    // Starting up counts as work.
+    let mut has_worked = true;
     loop {
         let (situation, appends, flushes) = {
             let live = shared.live();

@@ -2,6 +2,8 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::spool::Mapping;
+
 const POOL_THREADS_MAX: usize = 4;
 /// For sockets, spools and uploads.
 const DESCRIPTORS_SPARE: u64 = 128;
@@ -33,6 +35,11 @@ pub(super) fn release_memory() {
     // SAFETY: it touches only free memory, under the allocator's own lock.
     unsafe {
         libc::malloc_trim(0);
+    }
+    // Most of what is resident then is code that an idle service does not run.
+    // SAFETY: our code is mapped from the executable, and is never written or unmapped.
+    if let Ok(code) = unsafe { Mapping::around((release_memory as *const ()).addr()) } {
+        code.release();
     }
 }
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use heed::{Env, WithoutTls};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
-use rustix::mm::{Advice, madvise};
 
-use crate::model::{Error, Result};
+use super::Mapping;
+use crate::model::Result;
 
 /// Kept free inside the file, since sealing and deleting write pages too.
 const HEADROOM_BYTES: u64 = 1 << 20;
@@ -18,20 +18,14 @@ const HEADROOM_BYTES: u64 = 1 << 20;
 pub(super) struct Disk {
     file: File,
     reserved: AtomicU64,
-    map: std::ops::Range<usize>,
+    map: Mapping,
 }
 
 impl Disk {
     /// `mapped` is any value read from `env`: LMDB does not say where its map is.
     pub fn new(env: &Env<WithoutTls>, mapped: &[u8]) -> Result<Self> {
-        let address = |hex| usize::from_str_radix(hex, 16).ok();
-        let map = std::fs::read("/proc/self/maps")?
-            .split(|byte| *byte == b'\n')
-            .filter_map(|line| str::from_utf8(line.split(|byte| *byte == b' ').next()?).ok())
-            .filter_map(|range| range.split_once('-'))
-            .filter_map(|(start, end)| Some(address(start)?..address(end)?))
-            .find(|range| range.contains(&(mapped.as_ptr() as usize)))
-            .ok_or_else(|| Error::retry("its memory map is not in /proc/self/maps"))?;
+        // SAFETY: LMDB maps its file read-only, for as long as the spool is open.
+        let map = unsafe { Mapping::around(mapped.as_ptr().addr()) }?;
         Ok(Self { file: env.try_clone_inner_file()?, reserved: AtomicU64::new(0), map })
     }
 
@@ -51,8 +45,7 @@ impl Disk {
 
     /// Without this, resident memory grows to the size of whatever was read.
     pub fn release_pages(&self) {
-        // SAFETY: the range is a read-only shared map of a file, so its pages read back unchanged.
-        let _ = unsafe { madvise(self.map.start as _, self.map.len(), Advice::LinuxDontNeed) };
+        self.map.release();
     }
 }
 

@@ -10,6 +10,7 @@ mod chunk;
 mod disk;
 mod frame;
 mod index;
+mod mapping;
 mod parts;
 mod reader;
 mod tables;
@@ -25,6 +26,7 @@ pub use append::{Entry, Portion};
 pub use chunk::Layout;
 pub use frame::write_frame;
 pub use index::{BucketId, BucketState};
+pub use mapping::Mapping;
 pub use parts::{Duty, FollowUp, Part};
 pub use reader::{Reader, Verification};
 
