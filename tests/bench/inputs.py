@@ -191,7 +191,9 @@ def sharded(count: int, shards: int) -> Input:
     def lines(events: Iterator[Event]) -> Iterator[str]:
         return (to_json(event | {"app": f"app{n % shards}"}) for n, event in enumerate(events))
 
-    return rewritten(f"shards{shards}", count, lines, bucket="dt=%Y-%m-%d/hour=%H/app={app}", **JSON)
+    return rewritten(
+        f"shards{shards}", count, lines, bucket="dt=%Y-%m-%d/hour=%H/app={app}", max_buckets=str(shards), **JSON
+    )
 
 
 def split(source: Input, files: int, directory: Path) -> Input:
