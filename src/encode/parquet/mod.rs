@@ -17,10 +17,10 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::{self, GzipLevel, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::SerializedFileWriter;
 
 use self::footer::Gate;
@@ -69,9 +69,26 @@ fn open<'a>(
     }))
 }
 
+/// Decompresses every page but decodes no value: the Arrow reader would add megabytes to the binary.
 fn count_rows(_: &Encoding, file: File) -> Result<u64> {
-    let batches = ParquetRecordBatchReader::try_new(file, 1024).map_err(undecodable)?;
-    batches.map(|rows| Ok(rows.map_err(undecodable)?.num_rows() as u64)).sum()
+    let reader = SerializedFileReader::new(file).map_err(undecodable)?;
+    let mut rows = 0;
+    for index in 0..reader.num_row_groups() {
+        let group = reader.get_row_group(index).map_err(undecodable)?;
+        let stated = group.metadata().num_rows() as u64;
+        for column in 0..group.num_columns() {
+            let mut values = 0;
+            for page in group.get_column_page_reader(column).map_err(undecodable)? {
+                let page = page.map_err(undecodable)?;
+                values += if page.is_data_page() { u64::from(page.num_values()) } else { 0 };
+            }
+            if values != stated {
+                return Err(Error::suspect(format!("a column has {values} rows of {stated}")));
+            }
+        }
+        rows += stated;
+    }
+    Ok(rows)
 }
 
 /// An error from `out` keeps its class.
