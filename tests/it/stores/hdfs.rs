@@ -203,6 +203,8 @@ mod live {
         for _ in 0..30 {
             store.upload(&new_staging(), "a/part").unwrap().write_all(&bytes).unwrap();
         }
+        // The last client is retired, but is dropped only when the next call replaces it.
+        put(&*store, "warm/again", b"x").unwrap();
         let give_up = Instant::now() + Duration::from_secs(60);
         while held().iter().zip(before).any(|(&now, before)| now > before) {
             assert!(
