@@ -34,7 +34,7 @@ http {{
         listen 127.0.0.1:{port};
         location / {{ return 200 "hello"; }}
         location /missing {{ root .; }}
-        location /proxied {{ proxy_pass http://dead; }}
+        location /proxied {{ proxy_pass http://dead; proxy_ignore_client_abort on; }}
     }}
 }}
 """
