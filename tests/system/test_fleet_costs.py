@@ -19,7 +19,7 @@ def calls_so_far(hdfs):
     for address in hdfs.env["HDFS_HTTP"].split(","):
         with LOOPBACK.open(f"http://{address}/jmx?qry=Hadoop:service=NameNode,name=RpcDetailedActivity*") as reply:
             for name, count in json.load(reply)["beans"][0].items():
-                if name.endswith("NumOps") and not any(word in name for word in (*INTERNAL, "Exception")):
+                if name.endswith("NumOps") and not any(word in name for word in (*INTERNAL, "Exception", "Overall")):
                     calls[name.removesuffix("NumOps")] += count
     return calls
 
