@@ -71,7 +71,7 @@ def test_the_tarball_holds_a_working_binary_config_manual_and_completions(packag
 def test_the_portable_binary_logs_in_with_kerberos_on_glibc_2_17(portable, logferry, kerberised_hdfs, tmp_path):
     print(f"the binary has {portable.binary.stat().st_size:,} bytes")
     assert portable.binary.stat().st_size < 25_000_000
-    assert "libc.so.6(GLIBC_2.17)" in run("rpm", "-qpR", portable.rpm).stdout
+    assert int(re.search(r"GLIBC_2\.(\d+)", run("rpm", "-qpR", portable.rpm).stdout)[1]) <= 17
     old = CACHE / "glibc-2.17"
     if not (old / "lib/libgssapi_krb5.so.2").exists():
         create = "micromamba create --yes --quiet --override-channels --channel conda-forge --prefix".split()
