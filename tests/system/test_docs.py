@@ -30,14 +30,13 @@ def test_each_config_example_is_valid(logferry, example):
     stores, pipelines = config.pop("stores", {}), config.pop("pipelines", None) or {"example": config}
     for pipeline in pipelines.values():
         pipeline.setdefault("files", ["a.log"])
-        if "table" not in pipeline:
-            pipeline.setdefault("to", "out")
+        key, value = ("metastore", "thrift://127.0.0.1:1") if "table" in pipeline else ("to", "out")
+        pipeline.setdefault(key, value)
     for name in re.findall(r"hdfs://(\w+)/", example):
         stores.setdefault(name, {"namenodes": ["127.0.0.1:1"]})
     for store in stores.values():
         if store.pop("hadoop_conf", None):
             store["namenodes"] = ["127.0.0.1:1"]
-            store["properties"] = {"hive.metastore.uris": "thrift://127.0.0.1:1"}
         store.pop("keytab", None)
     logferry.env |= dict.fromkeys(re.findall(r"\$\{(\w+)", example), "value")
     logferry.configure(**top, stores=stores, pipelines=pipelines)
