@@ -75,7 +75,9 @@ impl Dialect for Logs {
 
 /// Strings keep their escapes: see [`unescape`].
 pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&Logs, sql).with_unescape(false).tokenize_with_location();
+    // The tokenizer ends a line, and so a `--` comment, only at a line feed.
+    let sql = sql.replace("\r\n", "\n").replace('\r', "\n");
+    let tokens = Tokenizer::new(&Logs, &sql).with_unescape(false).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| {
         Place::from(error.location)
             .error("a string, name or comment is not closed, or is malformed")

@@ -169,3 +169,11 @@ fn only_the_fields_that_a_query_needs_are_read() {
     assert_eq!(read("SELECT b FROM logs WHERE _file <> ''"), ["b", "_file"]);
     assert_eq!(read("SELECT * EXCEPT (b) FROM logs"), ["a"]);
 }
+
+#[test]
+fn a_comment_ends_with_its_line_however_lines_end() {
+    let table = Table::new("n int", &["1", "2"]);
+    for end in ["\n", "\r\n", "\r"] {
+        assert_eq!(table.select(&format!("SELECT n FROM logs -- few{end}WHERE n > 1")), ["2"]);
+    }
+}
