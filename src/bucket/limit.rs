@@ -9,7 +9,7 @@ use crate::model::{Error, HOUR, Micros, lock};
 /// A value that is not seen for this long counts as new again.
 const HOURS_REMEMBERED: i64 = 24;
 
-pub(super) struct NewValues {
+pub struct NewValues {
     per_hour_max: u32,
     state: Mutex<State>,
 }
@@ -19,9 +19,13 @@ struct State {
     hour: i64,
     new_this_hour: u32,
     refused_this_hour: bool,
-    /// The hour in which each value's hash was last seen.
-    seen: HashMap<u64, i64>,
+    seen: SeenValues,
+    /// `seen` has changed since it was last taken to be stored.
+    is_unsaved: bool,
 }
+
+/// The hour in which each value's hash was last seen.
+pub type SeenValues = HashMap<u64, i64>;
 
 impl NewValues {
     pub fn new(per_hour_max: u32) -> Self {
@@ -43,10 +47,21 @@ impl NewValues {
             }
             state.new_this_hour += 1;
         }
-        state.seen.insert(hash, hour);
+        state.is_unsaved |= state.seen.insert(hash, hour) != Some(hour);
         Ok(())
     }
 
+    pub fn recall(&self, seen: SeenValues) {
+        lock(&self.state).seen = seen;
+    }
+
+    /// What to [`recall`](Self::recall) after a restart, if it has changed.
+    pub fn take_unsaved(&self) -> Option<SeenValues> {
+        let mut state = lock(&self.state);
+        std::mem::take(&mut state.is_unsaved).then(|| state.seen.clone())
+    }
+
+    /// Set while `max_buckets` is turning records away.
     pub fn overflow(&self, now: Micros) -> Option<Error> {
         let state = lock(&self.state);
         (state.refused_this_hour && state.hour == now / HOUR).then(|| {

@@ -28,7 +28,7 @@ pub struct Router {
     zone: TimeZone,
     /// Where each of the template's fields is in a batch.
     columns: Vec<usize>,
-    new_values: NewValues,
+    pub new_values: NewValues,
 }
 
 impl Router {
@@ -86,11 +86,6 @@ impl Router {
             last = Some((slot, place));
         }
         groups
-    }
-
-    /// Set while `max_buckets` is turning records away.
-    pub fn overflow(&self, now: Micros) -> Option<Error> {
-        self.new_values.overflow(now)
     }
 
     /// A number that times in one directory share, and the minute around `time` that has it too.

@@ -21,6 +21,8 @@ const OVERHEAD_BYTES_PER_SECOND: u64 = 80_000;
 const BRIEF_RUN: Duration = Duration::from_secs(60);
 /// After a round this large, memory is given back as soon as a round is small.
 const BURST_BYTES: u64 = 1 << 20;
+const VALUES_NOTE: &str = "bucket values";
+const VALUES_SAVED_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) struct Intake<'a> {
     sources: Sources<'a>,
@@ -32,6 +34,7 @@ pub(super) struct Intake<'a> {
     urge: Option<Change>,
     last_seen: Micros,
     after_burst: bool,
+    values_due: Instant,
 }
 
 impl<'a> Intake<'a> {
@@ -45,12 +48,17 @@ impl<'a> Intake<'a> {
             urge: Some(Change::Renamed),
             last_seen: now(),
             after_burst: false,
+            values_due: started,
         }
     }
 
     pub fn run(mut self) -> Result<()> {
-        let Sources { shared, spool, .. } = self.sources;
+        let Sources { shared, spool, plan, .. } = self.sources;
+        plan.router.new_values.recall(spool.note(VALUES_NOTE)?.unwrap_or_default());
         while !shared.live().halt {
+            if Instant::now() >= self.values_due {
+                self.save_values();
+            }
             let is_full = spool.is_full();
             let state = if is_full { State::SpoolFull } else { State::Running };
             if shared.live().state != state {
@@ -66,7 +74,17 @@ impl<'a> Intake<'a> {
                 due_in => self.await_event(due_in),
             }
         }
+        self.save_values();
         Ok(())
+    }
+
+    /// Or after a restart every value in steady use would count against `max_buckets` at once.
+    fn save_values(&mut self) {
+        if let Some(seen) = self.sources.plan.router.new_values.take_unsaved() {
+            // A full disk is reported, and waited out, where records are spooled.
+            let _ = self.sources.spool.set_note(VALUES_NOTE, &seen);
+            self.values_due = Instant::now() + VALUES_SAVED_EVERY;
+        }
     }
 
     fn scan_in(&mut self) -> Duration {
@@ -128,7 +146,7 @@ impl<'a> Intake<'a> {
         });
         let round = Round::read(self.sources)?;
 
-        match plan.router.overflow(now()) {
+        match plan.router.new_values.overflow(now()) {
             Some(error) if round.bytes > 0 => shared.fail(Stage::Bucket, error, now()),
             Some(_) => {}
             None => shared.recover(Stage::Bucket),

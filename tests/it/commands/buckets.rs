@@ -61,6 +61,17 @@ fn a_field_with_endless_values_gives_rejects_and_one_warning() {
 }
 
 #[test]
+fn values_in_steady_use_are_not_new_after_a_restart() {
+    let scratch = Scratch::new();
+    for values in [0..3, 0..6, 0..9] {
+        let lines: String = values.map(|number| format!("{{\"app\":{number}}}\n")).collect();
+        scratch.append("a.json", &lines);
+        scratch.run(&format!("{BY_APP} --max-buckets 3"), 0);
+    }
+    assert_eq!(scratch.buckets("out").len(), 9);
+}
+
+#[test]
 fn the_repeated_hour_follows_file_order_across_runs() {
     let scratch = Scratch::new();
     let ship = "ship a.log --to out --multiline off --time-zone America/New_York --bucket %H";
