@@ -1,13 +1,11 @@
 //! `audit`: is every committed part still there, and do the counts add up?
 
-use std::collections::HashMap;
 use std::io::{Read, Seek, Write};
-use std::sync::Arc;
 
 use clap::Args;
 
 use super::control::{ask, status_of};
-use super::options::{StateFlags, StoreFlags};
+use super::options::{StateFlags, StoreFlags, once_for_each_root};
 use super::{Exit, at_run_time, say};
 use crate::config::{Span, shown};
 use crate::encode;
@@ -44,7 +42,8 @@ impl Audit {
     }
 
     fn audit(&self, home: &Home, name: &str) -> Result<bool> {
-        let mut stores: HashMap<Location, Arc<dyn Store>> = HashMap::new();
+        let open =
+            once_for_each_root(|root| self.store.stores_for(root, &self.state.config)?.open(root));
         let (mut parts, mut faults) = (0, 0);
         let mut after = self.since.map(|since| ((now() - since.micros()).max(0), 0));
         loop {
@@ -53,14 +52,8 @@ impl Audit {
             after = Some(last.place());
             for part in &page {
                 let root = Location::parse(&part.root)?;
-                if !stores.contains_key(&root) {
-                    stores.insert(
-                        root.clone(),
-                        self.store.stores_for(&root, &self.state.config)?.open(&root)?,
-                    );
-                }
                 parts += 1;
-                if let Some(fault) = self.fault(part, &*stores[&root])? {
+                if let Some(fault) = self.fault(part, &*open(&root)?)? {
                     faults += 1;
                     say(format!("{}: {fault}", shown(&root.join(&part.path))));
                 }

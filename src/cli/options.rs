@@ -1,14 +1,15 @@
 //! Flags that several commands share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use clap::Args;
 
 use crate::config::{self, Config, ConfigFile, DEFAULT_PATH, PipelineConfig, PipelineKeys, Span};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, lock};
 use crate::pipeline::{Home, Patience, TableLink, check_offline};
-use crate::store::{Location, StoreOptions, Stores};
+use crate::store::{Location, Store, StoreOptions, Stores};
 
 #[derive(Args, Clone)]
 pub struct ConfigFlag {
@@ -123,6 +124,20 @@ impl StoreFlags {
             }
             stores => Ok(Stores::new(stores?.unwrap_or_default())),
         }
+    }
+}
+
+/// Keeps the client that `open` makes for a root, however many parts there are.
+pub fn once_for_each_root(
+    open: impl Fn(&Location) -> Result<Arc<dyn Store>>,
+) -> impl Fn(&Location) -> Result<Arc<dyn Store>> {
+    let opened = Mutex::new(HashMap::new());
+    move |root| {
+        let mut opened = lock(&opened);
+        if !opened.contains_key(root) {
+            opened.insert(root.clone(), open(root)?);
+        }
+        Ok(Arc::clone(&opened[root]))
     }
 }
 

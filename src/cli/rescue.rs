@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 
-use super::options::{StateFlags, StoreFlags};
+use super::options::{StateFlags, StoreFlags, once_for_each_root};
 use super::{Exit, at_run_time, complain, say};
 use crate::commit::{Committer, OpenStore, Outcome, Protocol, RollPolicy, Situation, Target};
 use crate::config::{self, PipelineConfig, shown};
@@ -128,21 +128,18 @@ impl Export {
             duties: Vec::new(),
         };
         let exported = root.clone();
-        let open_store: OpenStore = Arc::new(move |root| {
+        let open_store: OpenStore = Arc::new(once_for_each_root(move |root| {
             // The flags are for the new destination; a part in doubt is settled by the config.
             let flags = if *root == exported { &self.store } else { &StoreFlags::default() };
             flags.stores_for(root, &self.state.config)?.open(root)
-        });
+        }));
         let before = spool.usage().totals;
         let mut by_root = BTreeMap::from([(root.to_string(), (0, 0))]);
-        let failure = commit_all(
-            &spool,
-            Protocol::new(spool.clone(), remembering(open_store), target),
-            |part| {
+        let failure =
+            commit_all(&spool, Protocol::new(spool.clone(), open_store, target), |part| {
                 let (records, parts) = by_root.entry(part.root.clone()).or_default();
                 (*records, *parts) = (*records + part.records, *parts + 1);
-            },
-        );
+            });
 
         let done = spool.usage().totals.since(before);
         for (url, (records, parts)) in by_root {
@@ -168,18 +165,6 @@ impl Export {
         complain(&error);
         Ok(Exit::Failed)
     }
-}
-
-/// One client for each root, however many parts there are.
-fn remembering(open: OpenStore) -> OpenStore {
-    let opened = std::sync::Mutex::new(std::collections::HashMap::new());
-    Arc::new(move |root| {
-        let mut opened = crate::model::lock(&opened);
-        if !opened.contains_key(root) {
-            opened.insert(root.clone(), open(root)?);
-        }
-        Ok(Arc::clone(&opened[root]))
-    })
 }
 
 /// Returns the last error if some records remain.

@@ -14,8 +14,9 @@ use super::{Exit, at_run_time, complain, misuse, say};
 use crate::config::Config;
 use crate::model::{Context, Error, Result};
 use crate::observe::{self, Handler, Request, systemd};
-use crate::pipeline::{Input, Mode, Service, receive_within};
+use crate::pipeline::{Mode, Service, receive_within};
 use crate::store::Stores;
+use crate::tail::Input;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 const DRAINED: &str = "Drained: nothing remains, and this host is retired.";

@@ -9,9 +9,8 @@ use arrow_array::{RecordBatch, StringArray};
 use arrow_schema::{Schema, SchemaRef};
 
 use super::compress::{self, Joiner, Piece};
-use super::task::Task;
 use super::{Encoder, Gathered, Out, check_rows, undecodable};
-use crate::model::{Compression, Encoding, Error, Payload, Result};
+use crate::model::{Compression, Encoding, Error, Payload, Result, Task};
 
 const PIECE_BYTES: usize = 512 << 10;
 /// Rows grow as they become text.
@@ -74,7 +73,7 @@ struct LineEncoder<'a> {
     rows: Gathered,
     cells: usize,
     /// Oldest first, each with the size of its input.
-    in_flight: VecDeque<(usize, Task<Piece>)>,
+    in_flight: VecDeque<(usize, Task<Result<Piece>>)>,
     pieces_joined: usize,
     input_bytes_joined: usize,
     /// File bytes for each input byte, until a piece has shown better.

@@ -10,7 +10,6 @@ mod compress;
 mod jsonl;
 mod lines;
 mod parquet;
-mod task;
 mod text;
 mod tsv;
 

@@ -8,6 +8,8 @@ mod record;
 mod scalar;
 mod schema;
 mod source;
+mod sync;
+mod task;
 mod time;
 mod totals;
 
@@ -21,5 +23,7 @@ pub use schema::{Column, ColumnType, Schema};
 pub use source::{
     BLOCK_BYTES, Block, CursorChange, CursorKey, Ending, Framer, Origin, RECORD_BYTES_MAX,
 };
+pub use sync::{sync_ancestor, sync_directory};
+pub use task::Task;
 pub use time::{HOUR, MINUTE, Micros, SECOND, micros_of, now, timestamp_of, zone_named};
 pub use totals::Totals;

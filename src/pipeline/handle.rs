@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use super::Plan;
 use super::shared::{Live, Mode, Requests, Shared};
 use super::snapshot::{file_statuses, save_status, status};
 use super::supervisor::supervise;
-use super::{Input, Plan};
 use crate::config::PipelineConfig;
 use crate::model::{Error, Micros, Response, Result, Totals, now};
 use crate::observe::{PipelineStatus, Stage, State};
 use crate::spool::{Part, Spool};
 use crate::store::Stores;
+use crate::tail::Input;
 
 /// A held record is released after 5 quiet seconds, or 2 when catching up.
 const HELD_WAIT: Duration = Duration::from_secs(6);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::shared::{Shared, until};
+use super::shared::Shared;
 use super::snapshot::file_statuses;
 use crate::commit::backoff;
 use crate::fleet::{Progress, Reporter, Roster, Verdict};
@@ -54,16 +55,8 @@ impl<'a> Herald<'a> {
                 }
             };
             self.shared.update(|live| live.has_tried_to_report = true);
-            let next_at = now() + pause;
-            while (1..=pause).contains(&(next_at - now())) {
-                let live = self
-                    .shared
-                    .wait(until(next_at), |live| live.halt || live.reports.made != request);
-                if live.halt || live.reports.made != request {
-                    break;
-                }
-            }
-            if self.shared.live().halt {
+            let pause = Duration::from_micros(pause as u64);
+            if self.shared.wait(pause, |live| live.halt || live.reports.made != request).halt {
                 return;
             }
         }

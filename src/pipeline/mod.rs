@@ -17,7 +17,6 @@ mod round;
 mod service;
 mod shared;
 mod snapshot;
-mod source;
 mod supervisor;
 mod table;
 
@@ -29,5 +28,4 @@ pub use refine::Refined;
 pub use service::Service;
 pub use shared::{Mode, receive_within};
 pub use snapshot::stopped_status;
-pub use source::Input;
 pub use table::TableLink;

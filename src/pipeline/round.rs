@@ -2,8 +2,7 @@
 //! the results are spooled in file order.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use smol::channel::Receiver;
@@ -11,7 +10,7 @@ use smol::channel::Receiver;
 use super::Plan;
 use super::shared::{Live, Shared, receive_within};
 use crate::commit::{Turn, Turns};
-use crate::model::{Block, CursorChange, CursorKey, Error, Micros, Result, Totals, now};
+use crate::model::{Block, CursorChange, CursorKey, Error, Micros, Result, Task, Totals, now};
 use crate::observe::Stage;
 use crate::parse::{Dialect, Previous};
 use crate::spool::{Entry, Spool};
@@ -33,7 +32,7 @@ type Refining = Result<(Entry, Option<String>), Block<Dialect>>;
 
 /// A step whose block is with the pool.
 struct Pending {
-    result: Option<mpsc::Receiver<std::thread::Result<Refining>>>,
+    result: Option<Task<Refining>>,
     cursors: Vec<CursorChange>,
     totals: Totals,
 }
@@ -140,13 +139,8 @@ impl<'a> Round<'a> {
             let result = block.map(|block| {
                 bytes += block.bytes.len();
                 self.bytes += block.bytes.len() as u64;
-                let (plan, (sender, receiver)) = (self.plan.clone(), mpsc::sync_channel(1));
-                rayon_core::spawn(move || {
-                    let refine =
-                        AssertUnwindSafe(|| plan.entry(block, Previous::Unknown, watermark));
-                    let _ = sender.send(catch_unwind(refine));
-                });
-                receiver
+                let plan = self.plan.clone();
+                Task::spawn(move || plan.entry(block, Previous::Unknown, watermark))
             });
             pending.push(Pending {
                 result,
@@ -172,12 +166,7 @@ impl<'a> Round<'a> {
     fn collect(&self, pending: Vec<Pending>) -> Vec<Entry> {
         let mut last_times: HashMap<CursorKey, Micros> = HashMap::new();
         let finish = |Pending { result, cursors, totals }| {
-            let refining = result.map(|result| {
-                result
-                    .recv()
-                    .expect("the pool always answers")
-                    .unwrap_or_else(|panic| resume_unwind(panic))
-            });
+            let refining = result.map(Task::wait);
             let in_order = |block: Block<Dialect>| {
                 let stored = || self.spool.last_time(block.cursor).ok().flatten();
                 let previous =

@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::memory::descriptor_share;
-use super::{Home, HomeLock, Input, Mode, Patience, Pipeline, stopped_status};
+use super::{Home, HomeLock, Mode, Patience, Pipeline, stopped_status};
 use crate::config::{Config, PipelineConfig, unknown_pipeline};
 use crate::model::{Context, Error, Result, lock, now};
 use crate::observe::{PipelineStatus, Request, Status};
 use crate::store::{Location, Stores};
+use crate::tail::Input;
 
 pub struct Service {
     mode: Mode,

@@ -9,7 +9,6 @@ use smol::channel::{Receiver, Sender};
 use smol::future::FutureExt;
 
 use super::Plan;
-use super::source::Input;
 use crate::commit::Situation;
 use crate::config::PipelineConfig;
 use crate::model::{Error, Micros, Response, Totals, lock, now};
@@ -17,7 +16,7 @@ use crate::observe::{Health, Stage, State};
 use crate::parse::Parser;
 use crate::spool::Spool;
 use crate::store::Stores;
-use crate::tail::{Change, Tailer};
+use crate::tail::{Change, Input, Tailer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mode {

@@ -173,7 +173,7 @@ fn inferred_columns(shared: &Shared, spool: &Spool) -> Result<Option<Schema>> {
         return Ok(Some(schema));
     }
     let mut heads = sample_heads(config)?;
-    heads.extend(lock(&shared.input).as_mut().map(super::Input::head).transpose()?);
+    heads.extend(lock(&shared.input).as_mut().map(tail::Input::head).transpose()?);
     let is_empty = heads.iter().all(|head| head.bytes.trim_ascii().is_empty());
     if is_empty && shared.mode.follows {
         return Err(

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use heed::{Env, WithoutTls};
@@ -47,14 +46,4 @@ impl Disk {
     pub fn release_pages(&self) {
         self.map.release();
     }
-}
-
-/// Makes a new spool outlast a power cut: were it lost, every file would be shipped again.
-pub(super) fn sync_ancestors(directory: &Path) -> io::Result<()> {
-    let readable = directory.ancestors().map_while(|directory| File::open(directory).ok());
-    // The spool's own directory, `pipelines`, the state directory and the two above it can be new.
-    readable.take(5).try_for_each(|directory| match directory.sync_all() {
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        other => other,
-    })
 }

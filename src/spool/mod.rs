@@ -30,7 +30,7 @@ pub use mapping::Mapping;
 pub use parts::{Duty, FollowUp, Part};
 pub use reader::{Reader, Verification};
 
-use crate::model::{Context, CursorKey, Error, Micros, Result, Totals, lock};
+use crate::model::{Context, CursorKey, Error, Micros, Result, Totals, lock, sync_ancestor};
 use disk::Disk;
 use index::Index;
 use tables::{Tables, from_json, to_json};
@@ -95,7 +95,9 @@ impl Spool {
         }
         txn.commit()?;
         if version.is_none() {
-            disk::sync_ancestors(directory)?;
+            // Were a new spool lost to a power cut, every file would be shipped again. Its own
+            // directory, `pipelines`, the state directory and the two above that can all be new.
+            std::path::absolute(directory)?.ancestors().take(5).try_for_each(sync_ancestor)?;
         }
 
         let txn = env.read_txn()?;

@@ -7,7 +7,7 @@ use std::ops::Bound;
 use super::chunk::{ChunkKey, Layout, read_body};
 use super::frame::read_frames;
 use super::{BucketId, Spool, from_json};
-use crate::model::{Context, Error, Payload, Result, Totals};
+use crate::model::{Context, Error, Payload, Result, Totals, sync_directory};
 
 /// Small chunks are joined up to this size, since encoders have a cost for each call.
 const PAYLOAD_BYTES: usize = 512 << 10;
@@ -141,7 +141,7 @@ impl Spool {
             file.write_all(&key.encode())?;
             file.write_all(value)?;
             file.sync_all()?;
-            File::open(&directory)?.sync_all()
+            sync_directory(&directory)
         };
         self.change_bucket(key.bucket, |txn, state| {
             keep(self.tables.chunks.get(txn, &key.encode())?.unwrap_or_default())

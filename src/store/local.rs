@@ -12,7 +12,7 @@ use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
 use super::{Backend, Entry, Finding, Kind, Published, Store, Upload, hadoop_conf};
-use crate::model::{Access, Error, Micros, Result, lock, micros_of};
+use crate::model::{Access, Error, Micros, Result, lock, micros_of, sync_ancestor, sync_directory};
 
 pub const KIND: Kind = Kind {
     hadoop_scheme: "file",
@@ -52,13 +52,7 @@ impl Local {
         let mut durable = lock(&self.durable);
         let unsure: Vec<&Path> =
             parent(file).ancestors().filter(|directory| !durable.contains(*directory)).collect();
-        for directory in &unsure {
-            match sync_directory(parent(directory)) {
-                // We did not make a name in a directory that we may not even read.
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
-                outcome => outcome?,
-            }
-        }
+        unsure.iter().try_for_each(|directory| sync_ancestor(parent(directory)))?;
         if durable.len() >= DURABLE_DIRECTORIES_MAX {
             durable.clear();
         }
@@ -181,14 +175,6 @@ fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
         // NFS lacks the flag, but a link is as atomic and never overwrites either.
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::hard_link(from, to),
         outcome => Ok(outcome?),
-    }
-}
-
-fn sync_directory(directory: &Path) -> io::Result<()> {
-    match File::open(directory)?.sync_all() {
-        // Some file systems, such as CIFS and SquashFS, have no such call.
-        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
-        outcome => outcome,
     }
 }
 

@@ -6,11 +6,11 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flate2::read::MultiGzDecoder;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use super::Head;
+use super::stream::decompressed;
 use crate::model::{BLOCK_BYTES, Context, Origin, Result, now};
-use crate::tail::Head;
 
 /// A stream that has sent a line and then nothing for this long has shown what it will.
 const QUIET: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
@@ -30,14 +30,9 @@ impl Input {
     pub fn head(&mut self) -> Result<Head> {
         let complete = self.fill().context(|| "cannot read standard input")?;
         let mut bytes = Vec::new();
-        if self.read_ahead.starts_with(&[0x1f, 0x8b]) {
-            // The stream is cut short here, so an error is expected.
-            let _ = MultiGzDecoder::new(&self.read_ahead[..])
-                .take(BLOCK_BYTES as u64)
-                .read_to_end(&mut bytes);
-        } else {
-            bytes.clone_from(&self.read_ahead);
-        }
+        // A gzipped stream is cut short here, so an error is expected.
+        let _ = decompressed(&self.read_ahead[..])
+            .and_then(|text| text.take(BLOCK_BYTES as u64).read_to_end(&mut bytes));
         let complete = complete && bytes.len() < BLOCK_BYTES;
         Ok(Head {
             origin: Origin { path: "-".to_owned(), captures: Vec::new() },
@@ -48,7 +43,7 @@ impl Input {
     }
 
     /// Once `closed` is set, it ends after what is already in the pipe.
-    pub(super) fn into_reader(self, closed: Arc<AtomicBool>) -> impl Read + Send + 'static {
+    pub fn into_reader(self, closed: Arc<AtomicBool>) -> impl Read + Send + 'static {
         Cursor::new(self.read_ahead).chain(Closable {
             file: self.file,
             closed,

@@ -18,6 +18,7 @@ mod glob;
 mod gzip;
 mod heads;
 mod identity;
+mod input;
 mod names;
 mod own;
 mod read;
@@ -35,6 +36,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use heads::{Head, heads};
+pub use input::Input;
 pub use stream::read_stream;
 pub use tailer::Tailer;
 

@@ -49,12 +49,16 @@ pub fn read_stream<F: Framer + 'static>(
     receiver
 }
 
-fn pump(mut input: impl Read, chunks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+pub(super) fn decompressed<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut magic = Vec::new();
     input.by_ref().take(gzip::MAGIC.len() as u64).read_to_end(&mut magic)?;
-    let input = magic.as_slice().chain(input);
-    let mut input: Box<dyn Read> =
-        if magic == gzip::MAGIC { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
+    let is_gzip = magic == gzip::MAGIC;
+    let input = io::Cursor::new(magic).chain(input);
+    Ok(if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) })
+}
+
+fn pump(input: impl Read, chunks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+    let mut input = decompressed(input)?;
     let mut chunk = vec![0; CHUNK_BYTES];
     loop {
         match input.read(&mut chunk) {

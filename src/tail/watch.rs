@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use notify::event::ModifyKind;
@@ -13,6 +13,7 @@ use smol::channel::Sender;
 
 use super::Change;
 use super::cursor::{Inode, Stamp};
+use crate::model::lock;
 
 /// The user's table of watches is shared with other programs.
 const WATCHES_MAX: usize = 4096;
@@ -48,8 +49,7 @@ impl Watch {
         let shared = Arc::new(Shared::default());
         let (ours, mut rested_at) = (shared.clone(), Instant::now());
         let handler = move |event: notify::Result<Event>| {
-            let change =
-                ours.events.lock().unwrap_or_else(PoisonError::into_inner).note(event.ok());
+            let change = lock(&ours.events).note(event.ok());
             let _ = wake.try_send(change);
             let hurry = change == Change::Renamed || ours.hurry.load(Ordering::Relaxed);
             if !hurry && rested_at.elapsed() > WORK_BETWEEN_RESTS {
@@ -63,7 +63,7 @@ impl Watch {
     }
 
     pub fn take(&self) -> Events {
-        std::mem::take(&mut self.shared.events.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.shared.events))
     }
 
     /// Watches just these, and tells whether any is new: what happened there so far was missed.

@@ -26,9 +26,8 @@ use parquet::file::writer::SerializedFileWriter;
 use self::footer::Gate;
 use self::group::RowGroup;
 use self::types::Types;
-use super::task::Task;
 use super::{Definition, Encoder, Gathered, Out, check_rows, compress, undecodable};
-use crate::model::{Compression, Encoding, Error, Payload, Result, Schema};
+use crate::model::{Compression, Encoding, Error, Payload, Result, Schema, Task};
 
 pub const DEFINITION: Definition =
     Definition { extension: ".parquet", compresses_inside: true, open, count_rows };
@@ -111,7 +110,7 @@ struct ParquetEncoder<'a> {
     scratch: PathBuf,
     gathered: Gathered,
     /// The round on the pool, which owns the open row group.
-    running: Option<Task<RowGroup>>,
+    running: Option<Task<Result<RowGroup>>>,
     /// The values of all rounds that were started.
     input_bytes: usize,
     /// Input bytes and the file bytes that they made, as of the last round that ended.
