@@ -112,11 +112,8 @@ impl Export {
         let lock = home.lock()?;
         let spool = Arc::new(home.open_spool(name, &lock)?);
         if self.in_doubt {
-            spool
-                .buckets()
-                .iter()
-                .filter(|state| state.sealed)
-                .try_for_each(|state| spool.unseal(state.id))?;
+            let sealed = spool.buckets().into_iter().filter(|state| state.sealed);
+            spool.unseal(&sealed.map(|state| state.id).collect::<Vec<_>>())?;
         }
         // They may hold what a query masks, and the config that says so may be gone.
         let rejects = PipelineConfig::local_rejects(&home.0, name)?;

@@ -5,7 +5,7 @@ mod protocol;
 mod roll;
 mod turns;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,11 +15,14 @@ pub use turns::{Turn, Turns};
 
 use crate::model::{Bucket, Error, Micros, Response, Result, SECOND};
 use crate::spool::{BucketId, BucketState, Part};
+use protocol::LARGE_BYTES;
 
 const BACKOFF_FIRST: Micros = SECOND / 10;
 const BACKOFF_MAX: Micros = 8 * SECOND;
 /// For failures that wait on an operator: each try may cost a whole upload.
 const BACKOFF_MAX_UNTIL_FIXED: Micros = 20 * SECOND;
+/// Each holds its upload open until it is published.
+const BATCH_PARTS_MAX: usize = 16;
 
 /// Commits the buckets that are due. It reads no clock and starts no thread, so it can be simulated.
 pub struct Committer {
@@ -28,6 +31,8 @@ pub struct Committer {
     random: fastrand::Rng,
     /// Due buckets still to try in this pass, the next one last.
     queue: Vec<BucketId>,
+    /// Of the last batch, still to be told.
+    outcomes: VecDeque<Outcome>,
     failing: HashMap<BucketId, Failing>,
     /// Buckets that failed since the last success. Many of them mean that the store is down.
     failed_in_a_row: Vec<BucketId>,
@@ -60,6 +65,7 @@ impl Committer {
             policy,
             random: fastrand::Rng::with_seed(seed),
             queue: Vec::new(),
+            outcomes: VecDeque::new(),
             failing: HashMap::new(),
             failed_in_a_row: Vec::new(),
             resume_at: Micros::MIN,
@@ -67,8 +73,11 @@ impl Committer {
         }
     }
 
-    /// Commits at most one part.
+    /// Commits at most one batch, and tells of one part.
     pub fn step(&mut self, situation: Situation, clock: &dyn Fn() -> Micros) -> Outcome {
+        if let Some(outcome) = self.outcomes.pop_front() {
+            return outcome;
+        }
         let now = clock();
         if self.queue.is_empty() {
             let next_at = self.fill_queue(situation, now);
@@ -76,14 +85,40 @@ impl Committer {
                 return Outcome::Idle(next_at);
             }
         }
-        let Some(state) = self.queue.pop().and_then(|id| self.protocol.spool().bucket(id)) else {
-            return Outcome::Idle(Some(now));
-        };
-        let result = self.protocol.commit(&state, self.policy.size, clock);
-        if result.is_ok() && situation.has_caught_up_with(&state) {
-            self.recent.insert(state.bucket.clone(), now);
+        let mut batch = self.next_batch();
+        for (id, result) in self.protocol.commit(&batch, self.policy.size, clock) {
+            let Some(state) = batch.extract_if(.., |state| state.id == id).next() else { continue };
+            if result.is_ok() && situation.has_caught_up_with(&state) {
+                self.recent.insert(state.bucket.clone(), now);
+            }
+            let outcome = self.learn(&state, result, now..clock());
+            self.outcomes.push_back(outcome);
         }
-        self.learn(&state, result, now..clock())
+        if self.failed_in_a_row.is_empty() {
+            self.queue.extend(batch.iter().rev().map(|untried| untried.id));
+        }
+        self.outcomes.pop_front().unwrap_or(Outcome::Idle(Some(now)))
+    }
+
+    /// For a small part, the two transactions would cost more than all the rest. A bucket that is
+    /// in any trouble goes alone, so that it wastes no other's upload.
+    fn next_batch(&mut self) -> Vec<BucketState> {
+        let shares = |state: &BucketState| {
+            state.bytes < LARGE_BYTES
+                && !state.sealed
+                && !self.failing.contains_key(&state.id)
+                && self.failed_in_a_row.is_empty()
+        };
+        let mut batch: Vec<BucketState> = Vec::new();
+        while let Some(&id) = self.queue.last().filter(|_| batch.len() < BATCH_PARTS_MAX) {
+            let state = self.protocol.spool().bucket(id);
+            if !batch.is_empty() && !batch.first().into_iter().chain(&state).all(shares) {
+                break;
+            }
+            self.queue.pop();
+            batch.extend(state);
+        }
+        batch
     }
 
     /// Cuts short every backoff: someone is waiting.

@@ -3,6 +3,8 @@
 //! A final name belongs to one sealed part and only ever appears whole. So after any doubt there
 //! is one question, asked at the sealed URL: is it there? If so, forget; if not, upload the same
 //! chunks again. Nothing remote is ever appended to, resumed or overwritten.
+//!
+//! Parts of several buckets can go through the steps together, and share the two transactions.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -12,14 +14,16 @@ use uuid::Uuid;
 use super::Turns;
 use crate::encode;
 use crate::model::{
-    Compression, Context, Encoding, Format, Micros, ParquetTimestamps, Payload, Result,
+    Compression, Context, Encoding, Error, Format, Micros, ParquetTimestamps, Result, SECOND,
 };
-use crate::spool::{BucketState, Duty, Layout, Part, Reader, Spool};
+use crate::spool::{BucketId, BucketState, Duty, Layout, Part, Reader, Spool};
 use crate::store::{Location, Published, Store, Upload};
 
 /// Encoders of large parts hold tens of megabytes each.
 static LARGE_UPLOADS: Turns = Turns::new(2);
-const LARGE_BYTES: u64 = 512 << 10;
+pub(super) const LARGE_BYTES: u64 = 512 << 10;
+/// With a slow store, what is uploaded is published without waiting for the rest of its batch.
+const BATCH_UPLOADING_MAX: Micros = SECOND;
 
 pub type OpenStore = Arc<dyn Fn(&Location) -> Result<Arc<dyn Store>> + Send + Sync>;
 
@@ -56,6 +60,15 @@ struct Plan {
     reuploads: u32,
 }
 
+/// What became of a bucket. `None` if it had no intact chunk.
+pub(super) type Verdict = (BucketId, Result<Option<Part>>);
+
+/// A part that is either in staging or, with no upload, known to be published.
+struct Prepared {
+    part: Part,
+    upload: Option<Box<dyn Upload>>,
+}
+
 impl Protocol {
     pub fn new(spool: Arc<Spool>, open_store: OpenStore, target: Target) -> Self {
         let staging_directory = format!("_logferry/staging/{}-{}", target.host, spool.id());
@@ -74,35 +87,109 @@ impl Protocol {
         self.output_ratio
     }
 
-    /// Commits the bucket's sealed part if it has one, else its oldest chunks up to `size_max`.
+    /// Commits each bucket's sealed part if it has one, else its oldest chunks up to `size_max`.
+    ///
+    /// A bucket that gets no verdict, since one before it failed or was slow, is as it was.
     pub(super) fn commit(
         &mut self,
-        state: &BucketState,
+        batch: &[BucketState],
         size_max: u64,
         clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Part>> {
-        let published = match self.spool.sealed(state.id) {
-            Ok(Some(sealed)) => self.settle(state, sealed, clock),
-            Ok(None) => self.publish_new(state, size_max, clock),
-            Err(error) => Err(error),
-        };
-        if published.is_err() {
+    ) -> Vec<Verdict> {
+        let (mut verdicts, mut prepared, began_at) = (Vec::new(), Vec::new(), clock());
+        for state in batch {
+            match self.prepare(state, size_max, clock) {
+                Ok(Some(ready)) => prepared.push(ready),
+                other => verdicts.push((state.id, other.map(|_| None))),
+            }
+            if verdicts.iter().any(failed) || clock() - began_at > BATCH_UPLOADING_MAX {
+                break;
+            }
+        }
+        let mut published = Vec::new();
+        if let Err((bucket, error)) = self.seal_and_publish(prepared, &mut published) {
+            verdicts.push((bucket, Err(error)));
+        }
+        published.iter_mut().for_each(|part| part.at = clock());
+        let forgotten = self.spool.forget(&published, &self.target.duties);
+        let done = |part: Part| (part.bucket, forgotten.clone().map(|()| Some(part)));
+        verdicts.splice(..0, published.into_iter().map(done));
+        if verdicts.iter().any(failed) {
             self.swept.clear();
         }
-        let Some(part) = published? else { return Ok(None) };
-        let part = Part { at: clock(), ..part };
-        self.spool.forget(&part, &self.target.duties)?;
-        Ok(Some(part))
+        verdicts
     }
 
-    fn publish_new(
+    /// Stops at the first failure.
+    fn seal_and_publish(
+        &self,
+        prepared: Vec<Prepared>,
+        published: &mut Vec<Part>,
+    ) -> Result<(), (BucketId, Error)> {
+        let staged = prepared.iter().filter(|ready| ready.upload.is_some());
+        let staged: Vec<_> = staged.map(|ready| &ready.part).collect();
+        self.spool.seal(&staged).map_err(|error| (staged[0].bucket, error))?;
+
+        let mut prepared = prepared.into_iter();
+        for ready in prepared.by_ref() {
+            let bucket = ready.part.bucket;
+            match self.publish(ready) {
+                Ok(part) => published.push(part),
+                Err(error) => {
+                    // No request has ever named these, so they need not be left in doubt.
+                    let untried = prepared
+                        .filter(|ready| ready.upload.is_some() && ready.part.reuploads == 0);
+                    let _ =
+                        self.spool.unseal(&untried.map(|it| it.part.bucket).collect::<Vec<_>>());
+                    return Err((bucket, error));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn publish(&self, Prepared { part, upload }: Prepared) -> Result<Part> {
+        if upload.map(Upload::publish).transpose()? != Some(Published::Already) {
+            return Ok(part);
+        }
+        let gone = || Error::retry(format!("{} was published, but is not there", part.path));
+        self.find(&part)?.ok_or_else(gone)
+    }
+
+    fn prepare(
         &mut self,
         state: &BucketState,
         size_max: u64,
         clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Part>> {
+    ) -> Result<Option<Prepared>> {
+        let Some(sealed) = self.spool.sealed(state.id)? else {
+            return self.upload_new(state, size_max, clock);
+        };
+        match self.find(&sealed)? {
+            Some(part) => Ok(Some(Prepared { part, upload: None })),
+            None => self.upload_again(state, sealed, clock),
+        }
+    }
+
+    /// The one question: is a sealed part at its URL?
+    fn find(&self, sealed: &Part) -> Result<Option<Part>> {
+        let store = (self.open_store)(&Location::parse(&sealed.root)?)?;
+        // With its source gone, a rename that is still on its way cannot change the answer.
+        store.remove(&sealed.staging)?;
+        let Some(length) = store.published_length(&sealed.path)? else { return Ok(None) };
+        // An earlier attempt may be the one that got there: the same records in other bytes.
+        let checksum = sealed.checksum.filter(|_| length == sealed.length);
+        Ok(Some(Part { length, checksum, ..sealed.clone() }))
+    }
+
+    fn upload_new(
+        &mut self,
+        state: &BucketState,
+        size_max: u64,
+        clock: &dyn Fn() -> Micros,
+    ) -> Result<Option<Prepared>> {
         let spool = self.spool.clone();
-        let Some((reader, layout)) = Reader::open(&spool, state.id, spool.next_sequence())? else {
+        let Some(reader) = Reader::open(&spool, state.id, spool.next_sequence())? else {
             return Ok(None);
         };
         let Target { root, rejects, host, .. } = &self.target;
@@ -111,7 +198,7 @@ impl Protocol {
             Some(elsewhere) => (elsewhere, ""),
             None => (root, "_logferry/rejects/"),
         };
-        let encoding = self.encoding_for(&layout, state.bucket.rejects);
+        let encoding = self.encoding_for(&reader.layout, state.bucket.rejects);
         // Random, not counted: machine images get cloned and backups restored.
         let name = format!("part-{host}-{}{}", Uuid::new_v4(), encode::extension(&encoding));
         let path = match state.bucket.directory.as_str() {
@@ -119,46 +206,37 @@ impl Protocol {
             directory => format!("{prefix}{directory}/{name}"),
         };
         let plan = Plan { root: root.clone(), path, encoding, size_max, reuploads: 0 };
-        self.publish(state, plan, (reader, layout), clock)
+        self.upload(state, plan, reader, clock).map(Some)
     }
 
-    fn settle(
+    fn upload_again(
         &mut self,
         state: &BucketState,
         sealed: Part,
         clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Part>> {
-        let root = Location::parse(&sealed.root)?;
-        let store = (self.open_store)(&root)?;
-        // With its source gone, a rename that is still on its way cannot change the answer.
-        store.remove(&sealed.staging)?;
-        if let Some(length) = store.published_length(&sealed.path)? {
-            // An earlier attempt may be the one that got there: the same records in other bytes.
-            let checksum = sealed.checksum.filter(|_| length == sealed.length);
-            return Ok(Some(Part { length, checksum, ..sealed }));
-        }
+    ) -> Result<Option<Prepared>> {
         let spool = self.spool.clone();
-        let Some(chunks) = Reader::open(&spool, state.id, sealed.last_sequence + 1)? else {
-            return spool.unseal(state.id).map(|()| None);
+        let Some(reader) = Reader::open(&spool, state.id, sealed.last_sequence + 1)? else {
+            return spool.unseal(&[state.id]).map(|()| None);
         };
-        let Part { path, encoding, reuploads, .. } = sealed;
+        let Part { root, path, encoding, reuploads, .. } = sealed;
+        let root = Location::parse(&root)?;
         let plan = Plan { root, path, encoding, size_max: u64::MAX, reuploads: reuploads + 1 };
-        self.publish(state, plan, chunks, clock)
+        self.upload(state, plan, reader, clock).map(Some)
     }
 
-    /// Uploads, seals and publishes.
-    fn publish(
+    fn upload(
         &mut self,
         state: &BucketState,
         plan: Plan,
-        (mut reader, layout): (Reader, Layout),
+        mut reader: Reader,
         clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Part>> {
+    ) -> Result<Prepared> {
         let store = (self.open_store)(&plan.root)?;
         self.sweep(&plan.root, &*store)?;
         let staging = format!("{}/{}.tmp", self.staging_directory, Uuid::new_v4());
         let mut file = Measured::new(store.upload(&staging, &plan.path)?);
-        let rows = self.encode(state, &plan, (&mut reader, &layout), &mut file)?;
+        let rows = self.encode(state, &plan, &mut reader, &mut file)?;
         let Measured { mut upload, length, checksum } = file;
         upload.finish()?;
         if reader.bytes >= LARGE_BYTES && !state.bucket.rejects {
@@ -180,12 +258,7 @@ impl Protocol {
             reuploads: plan.reuploads,
             at: clock(),
         };
-        self.spool.seal(&part)?;
-
-        match upload.publish()? {
-            Published::Now => Ok(Some(part)),
-            Published::Already => self.settle(state, part, clock),
-        }
+        Ok(Prepared { part, upload: Some(upload) })
     }
 
     /// Returns the rows that a reader will count.
@@ -193,23 +266,25 @@ impl Protocol {
         &self,
         state: &BucketState,
         plan: &Plan,
-        (reader, layout): (&mut Reader, &Layout),
+        reader: &mut Reader,
         file: &mut Measured,
     ) -> Result<u64> {
         let turn = (state.bytes >= LARGE_BYTES).then(|| LARGE_UPLOADS.take());
         let mut encoder =
-            encode::encoder(&plan.encoding, &layout.schema, self.spool.directory(), file)?;
+            encode::encoder(&plan.encoding, &reader.layout.schema, self.spool.directory(), file)?;
         let mut rows = 0;
         while let Some(payload) = reader.next_payload().context(|| "cannot read the spool")? {
-            rows += match &payload {
-                Payload::Lines(lines) => memchr::memchr_iter(b'\n', lines).count(),
-                Payload::Rows(batch) => batch.num_rows(),
-            };
+            rows += payload.rows();
             encoder.write(payload)?;
             turn.iter().for_each(|turn| turn.made_progress());
             if encoder.size_estimate() >= plan.size_max {
                 break;
             }
+        }
+        if reader.records == 0 {
+            return Err(Error::retry(
+                "the part's only chunks were found damaged as it was written",
+            ));
         }
         encoder.finish()?;
         Ok(rows as u64)
@@ -238,6 +313,10 @@ impl Protocol {
             timestamps: ParquetTimestamps::Int96,
         })
     }
+}
+
+fn failed((_, result): &Verdict) -> bool {
+    result.is_err()
 }
 
 /// Notes the length and checksum of what passes, for the ledger.

@@ -7,14 +7,16 @@ use std::io::{self, Read, Write};
 use std::ops::RangeInclusive;
 
 use crc32fast::Hasher as Crc;
-use flate2::{Compress, FlushCompress, Status};
+use flate2::{Compress, Decompress, FlushCompress, FlushDecompress, Status};
 use zstd::zstd_safe::CParameter;
 
 use super::Out;
-use crate::model::{Compression, Encoding, Error, Result};
+use crate::model::{Compression, Deflated, Encoding, Error, Payload, Result};
 
 /// Deflate, with no name, no time and an unknown operating system.
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+/// Less text compresses worse on its own than with the neighbours that it will have in its part.
+const DEFLATED_AHEAD_BYTES_MIN: usize = 256 << 10;
 /// Above this level, zstd's own choice of tables would break the memory budget.
 const ZSTD_UNCAPPED_LEVEL_MAX: i32 = 6;
 
@@ -48,39 +50,72 @@ pub fn decompressed(compression: Compression, file: std::fs::File) -> io::Result
     })
 }
 
+/// Appends `lines` to `out` as a [`Deflated`], if they are bound for gzip and are enough to pay.
+///
+/// The work would be done at the commit anyway. Done before the spool, it saves most of its writes.
+pub fn deflate_ahead(encoding: &Encoding, lines: &[u8], out: &mut Vec<u8>) -> bool {
+    if encoding.compression != Compression::Gzip || lines.len() < DEFLATED_AHEAD_BYTES_MIN {
+        return false;
+    }
+    let mut blocks = Vec::new();
+    if !level(encoding).is_ok_and(|level| deflate(lines, level, false, &mut blocks).is_ok()) {
+        return false;
+    }
+    let deflated = Deflated {
+        blocks: &blocks,
+        text_bytes: lines.len() as u32,
+        text_crc: crc32fast::hash(lines),
+        lines: Payload::Lines(lines).rows() as u32,
+    };
+    deflated.write(out);
+    true
+}
+
+/// For a part that is not gzip after all.
+pub fn inflate(deflated: &Deflated) -> Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(deflated.text_bytes as usize);
+    match Decompress::new(false).decompress_vec(deflated.blocks, &mut text, FlushDecompress::Sync) {
+        Ok(_) if crc32fast::hash(&text) == deflated.text_crc => Ok(text),
+        _ => Err(Error::suspect("spooled lines do not decompress to what was read")),
+    }
+}
+
+/// Needs no other text and ends on a byte boundary, so that the results can simply be joined.
+fn deflate(text: &[u8], level: i32, is_last: bool, blocks: &mut Vec<u8>) -> io::Result<()> {
+    thread_local! {
+        static DEFLATER: RefCell<Option<(i32, Compress)>> = const { RefCell::new(None) };
+    }
+    blocks.clear();
+    DEFLATER.with_borrow_mut(|kept| {
+        kept.take_if(|(kept_level, _)| *kept_level != level);
+        let (_, deflater) = kept.get_or_insert_with(|| {
+            (level, Compress::new(flate2::Compression::new(level as u32), false))
+        });
+        deflater.reset();
+        let flush = if is_last { FlushCompress::Finish } else { FlushCompress::Sync };
+        // Room for the worst case: a flush that is cut short and resumed gives other bytes.
+        blocks.reserve_exact(text.len() + text.len() / 4 + 64);
+        let status = deflater.compress_vec(text, blocks, flush)?;
+        let is_whole = deflater.total_in() == text.len() as u64
+            && blocks.len() < blocks.capacity()
+            && is_last == (status == Status::StreamEnd);
+        if is_whole { Ok(()) } else { Err(io::Error::other("deflate outgrew its bound")) }
+    })
+}
+
 /// A stretch of a file's text, and for gzip what it deflates to.
 #[derive(Default)]
 pub struct Piece {
     pub text: Vec<u8>,
     pub is_last: bool,
-    deflated: Vec<u8>,
-    crc: Crc,
+    blocks: Vec<u8>,
+    crc: u32,
 }
 
 impl Piece {
-    /// Needs no other piece and ends on a byte boundary, so that pieces can simply be joined.
     pub fn deflate(&mut self, level: i32) -> io::Result<()> {
-        thread_local! {
-            static DEFLATER: RefCell<Option<(i32, Compress)>> = const { RefCell::new(None) };
-        }
-        self.crc.reset();
-        self.crc.update(&self.text);
-        self.deflated.clear();
-        DEFLATER.with_borrow_mut(|kept| {
-            kept.take_if(|(kept_level, _)| *kept_level != level);
-            let (_, deflater) = kept.get_or_insert_with(|| {
-                (level, Compress::new(flate2::Compression::new(level as u32), false))
-            });
-            deflater.reset();
-            let flush = if self.is_last { FlushCompress::Finish } else { FlushCompress::Sync };
-            // Room for the worst case: a flush that is cut short and resumed gives other bytes.
-            self.deflated.reserve_exact(self.text.len() + self.text.len() / 4 + 64);
-            let status = deflater.compress_vec(&self.text, &mut self.deflated, flush)?;
-            let is_whole = deflater.total_in() == self.text.len() as u64
-                && self.deflated.len() < self.deflated.capacity()
-                && self.is_last == (status == Status::StreamEnd);
-            if is_whole { Ok(()) } else { Err(io::Error::other("deflate outgrew its bound")) }
-        })
+        self.crc = crc32fast::hash(&self.text);
+        deflate(&self.text, level, self.is_last, &mut self.blocks)
     }
 }
 
@@ -91,7 +126,7 @@ pub struct Joiner<'a> {
     level: i32,
     crc: Crc,
     zstd: Option<zstd::Encoder<'static, Vec<u8>>>,
-    pub text_bytes: u64,
+    text_bytes: u64,
     pub file_bytes: u64,
 }
 
@@ -108,7 +143,6 @@ impl<'a> Joiner<'a> {
     }
 
     pub fn append(&mut self, piece: &Piece) -> io::Result<()> {
-        self.text_bytes += piece.text.len() as u64;
         match self.compression {
             Compression::Gzip => self.append_gzip(piece),
             Compression::Zstd => self.append_zstd(piece),
@@ -121,12 +155,18 @@ impl<'a> Joiner<'a> {
         self.out.write_all(bytes)
     }
 
-    fn append_gzip(&mut self, piece: &Piece) -> io::Result<()> {
+    /// Only for gzip.
+    pub fn append_blocks(&mut self, blocks: &[u8], text_bytes: u64, crc: u32) -> io::Result<()> {
         if self.file_bytes == 0 {
             self.emit(&GZIP_HEADER)?;
         }
-        self.emit(&piece.deflated)?;
-        self.crc.combine(&piece.crc);
+        self.text_bytes += text_bytes;
+        self.crc.combine(&Crc::new_with_initial_len(crc, text_bytes));
+        self.emit(blocks)
+    }
+
+    fn append_gzip(&mut self, piece: &Piece) -> io::Result<()> {
+        self.append_blocks(&piece.blocks, piece.text.len() as u64, piece.crc)?;
         if piece.is_last {
             // The trailer holds the length modulo 2^32.
             let trailer =

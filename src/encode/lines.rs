@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::mem;
 
-use arrow_array::{RecordBatch, StringArray};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
 
 use super::compress::{self, Joiner, Piece};
 use super::{Encoder, Gathered, Out, check_rows, undecodable};
-use crate::model::{Compression, Encoding, Error, Payload, Result, Task};
+use crate::model::{Compression, Deflated, Encoding, Error, Payload, Result, Task};
 
 const PIECE_BYTES: usize = 512 << 10;
 /// Rows grow as they become text.
@@ -39,7 +40,6 @@ pub fn open<'a>(
         rows: Gathered::default(),
         cells: 0,
         in_flight: VecDeque::new(),
-        pieces_joined: 0,
         input_bytes_joined: 0,
         ratio_guess: if encoding.compression == Compression::None { 1.0 } else { 0.25 },
     }))
@@ -65,6 +65,15 @@ pub fn holds(text: &StringArray, special: impl Fn(u8) -> bool) -> bool {
     bytes.chunks(512).any(|chunk| chunk.iter().fold(false, |found, &byte| found | special(byte)))
 }
 
+fn without_dictionaries(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    let plain = |column: &ArrayRef| match column.as_any_dictionary_opt() {
+        Some(dictionary) => arrow_select::take::take(dictionary.values(), dictionary.keys(), None),
+        None => Ok(column.clone()),
+    };
+    let columns = rows.columns().iter().map(plain).collect::<Result<_, _>>()?;
+    RecordBatch::try_new(schema.clone(), columns)
+}
+
 struct LineEncoder<'a> {
     joiner: Joiner<'a>,
     renderer: Option<Renderer>,
@@ -74,7 +83,6 @@ struct LineEncoder<'a> {
     cells: usize,
     /// Oldest first, each with the size of its input.
     in_flight: VecDeque<(usize, Task<Result<Piece>>)>,
-    pieces_joined: usize,
     input_bytes_joined: usize,
     /// File bytes for each input byte, until a piece has shown better.
     ratio_guess: f64,
@@ -93,11 +101,26 @@ impl LineEncoder<'_> {
         Ok(())
     }
 
+    fn write_deflated(&mut self, deflated: &Deflated) -> Result<()> {
+        if self.joiner.deflate_level().is_none() {
+            return self.write_lines(&compress::inflate(deflated)?);
+        }
+        if self.filling_bytes() > 0 {
+            self.dispatch()?;
+        }
+        while self.join_oldest()?.is_some() {}
+        self.input_bytes_joined += deflated.text_bytes as usize;
+        let Deflated { blocks, text_bytes, text_crc, .. } = *deflated;
+        Ok(self.joiner.append_blocks(blocks, text_bytes.into(), text_crc)?)
+    }
+
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
         let Some(renderer) = &self.renderer else {
             return Err(Error::suspect("spooled rows cannot go into a text part"));
         };
         check_rows(rows, &renderer.schema)?;
+        let rows = without_dictionaries(rows, &renderer.schema)
+            .map_err(|error| Error::suspect(format!("spooled rows are malformed: {error}")))?;
         let width = rows.num_columns().max(1);
         let step = PIECE_CELLS.div_ceil(width);
         for start in (0..rows.num_rows()).step_by(step) {
@@ -134,7 +157,7 @@ impl LineEncoder<'_> {
         let task = Task::spawn(self.take_job());
         self.in_flight.push_back((input_bytes, task));
         // The first piece is awaited, so that the size estimate rests on a measured ratio.
-        let allowed = if self.pieces_joined == 0 { 0 } else { PIECES_IN_FLIGHT_MAX };
+        let allowed = if self.input_bytes_joined == 0 { 0 } else { PIECES_IN_FLIGHT_MAX };
         if self.in_flight.len() > allowed {
             self.filling = self.join_oldest()?.unwrap_or_default();
             self.filling.text.clear();
@@ -147,7 +170,6 @@ impl LineEncoder<'_> {
         let Some((input_bytes, task)) = self.in_flight.pop_front() else { return Ok(None) };
         let piece = task.wait()?;
         self.joiner.append(&piece)?;
-        self.pieces_joined += 1;
         self.input_bytes_joined += input_bytes;
         Ok(Some(piece))
     }
@@ -157,6 +179,7 @@ impl Encoder for LineEncoder<'_> {
     fn write(&mut self, payload: Payload<'_>) -> Result<()> {
         match payload {
             Payload::Lines(lines) => self.write_lines(lines),
+            Payload::Deflated(deflated) => self.write_deflated(&deflated),
             Payload::Rows(rows) => self.write_rows(&rows),
         }
     }

@@ -18,6 +18,9 @@ use std::io::Write;
 use std::path::Path;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+
+pub use compress::deflate_ahead;
 
 use crate::model::{Compression, Encoding, Error, Format, Payload, Result, Schema};
 
@@ -96,7 +99,11 @@ fn undecodable(cause: impl std::fmt::Display) -> Error {
 /// Guards the encoders, which take each column's type on trust.
 fn check_rows(rows: &RecordBatch, schema: &arrow_schema::Schema) -> Result<()> {
     let expected = schema.fields().iter().map(|field| field.data_type());
-    if rows.columns().iter().map(|column| column.data_type()).eq(expected) {
+    let values = rows.columns().iter().map(|column| match column.as_any_dictionary_opt() {
+        Some(dictionary) => dictionary.values(),
+        None => column,
+    });
+    if values.map(|column| column.data_type()).eq(expected) {
         return Ok(());
     }
     Err(Error::suspect("spooled rows do not have the columns of their part"))

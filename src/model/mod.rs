@@ -15,7 +15,7 @@ mod totals;
 
 pub use access::Access;
 pub use error::{Context, Error, Response, Result, printable, suggestion};
-pub use format::{Compression, Encoding, Format, ParquetTimestamps, Payload};
+pub use format::{Compression, Deflated, Encoding, Format, ParquetTimestamps, Payload};
 pub use lock::lock;
 pub use record::{Bucket, Parsed, RecordSpan, Reject};
 pub use scalar::{CellText, parse_boolean, parse_decimal, write_decimal};

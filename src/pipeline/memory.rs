@@ -7,7 +7,7 @@ use crate::spool::Mapping;
 const POOL_THREADS_MAX: usize = 4;
 /// For sockets, spools and uploads.
 const DESCRIPTORS_SPARE: u64 = 128;
-const DESCRIPTORS_PER_PIPELINE: u64 = 16;
+const DESCRIPTORS_PER_PIPELINE: u64 = 32;
 const TAILED_DESCRIPTORS_MAX: u64 = 4096;
 
 /// Call once, before any thread starts.

@@ -1,5 +1,6 @@
 //! Takes one block through parsing, the query and bucketing, to what the spool stores. Runs on the pool.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
@@ -7,9 +8,10 @@ use base64::Engine;
 use serde::Serialize;
 
 use super::Plan;
-use crate::model::{Block, Bucket, Micros, Parsed, Reject, Totals, timestamp_of};
+use crate::encode;
+use crate::model::{Block, Bucket, Format, Micros, Parsed, Reject, Totals, timestamp_of};
 use crate::parse::{Dialect, Previous};
-use crate::spool::{Entry, Portion, write_frame};
+use crate::spool::{Entry, FrameWriter, Portion};
 use crate::sql::{self, Selected};
 
 /// How much of a record that is not UTF-8 is also shown as text.
@@ -83,8 +85,10 @@ impl Plan {
     ) -> Result<(Entry, Option<String>), Block<Dialect>> {
         let (cursor, origin, read_at) = (block.cursor, block.origin.clone(), block.read_at);
         let Refined { records, buckets, totals, last_time, .. } = self.refine(block, previous)?;
-        let columns: Vec<_> =
-            self.written.iter().map(|column| records.rows.column(*column).to_data()).collect();
+        let mut frames = FrameWriter::new(
+            self.written.iter().map(|column| records.rows.column(*column)),
+            self.encoding.format == Format::Parquet,
+        );
         let mut entry = Entry {
             last_time: last_time.map(|time| (cursor, time)),
             totals,
@@ -93,20 +97,24 @@ impl Plan {
         };
         for (bucket, rows) in buckets {
             let start = entry.bytes.len();
-            if self.layout.holds_lines() {
-                for row in &rows {
-                    entry.bytes.extend_from_slice(text_of(&records, *row));
-                    entry.bytes.push(b'\n');
+            let (full_bytes, is_deflated) = if self.layout.holds_lines() {
+                let lines = lines_of(&records, &rows);
+                let is_deflated = encode::deflate_ahead(&self.encoding, &lines, &mut entry.bytes);
+                if !is_deflated {
+                    entry.bytes.extend_from_slice(&lines);
                 }
+                (lines.len(), is_deflated)
             } else {
-                write_frame(&columns, &rows, &mut entry.bytes);
-            }
+                (frames.write(&rows, &mut entry.bytes), false)
+            };
             let times = || rows.iter().map(|row| records.times[*row as usize]);
             entry.totals.late += times().filter(|time| *time < watermark).count() as u64;
             entry.portions.push(Portion {
                 bucket,
                 layout: self.layout.clone(),
                 bytes: start..entry.bytes.len(),
+                full_bytes: full_bytes as u32,
+                is_deflated,
                 records: rows.len() as u32,
                 oldest_event: times().min().unwrap_or(read_at),
             });
@@ -115,6 +123,7 @@ impl Plan {
         if first_reject.is_some() {
             self.add_rejects(&mut entry, &records.rejects, &origin.path, read_at);
         }
+        entry.bytes.shrink_to_fit();
         Ok((
             entry,
             first_reject.map(|reject| {
@@ -145,6 +154,8 @@ impl Plan {
             bucket: Arc::new(Bucket { directory, rejects: true, span_end: None }),
             layout: self.rejects_layout.clone(),
             bytes: start..entry.bytes.len(),
+            full_bytes: (entry.bytes.len() - start) as u32,
+            is_deflated: false,
             records: rejects.len() as u32,
             oldest_event: read_at,
         });
@@ -177,6 +188,25 @@ impl Refined {
 fn text_of(records: &Parsed, row: u32) -> &[u8] {
     let text = &records.spans[row as usize].text;
     &records.text[text.start as usize..text.end as usize]
+}
+
+/// Each record with a line feed after it: most often just a stretch of the block.
+fn lines_of<'a>(records: &'a Parsed, rows: &[u32]) -> Cow<'a, [u8]> {
+    let spans = || rows.iter().map(|row| &records.spans[*row as usize].text);
+    let start = spans().next().map_or(0, |first| first.start);
+    let end = spans().try_fold(start, |at, span| {
+        (span.start == at && records.text.get(span.end as usize) == Some(&b'\n'))
+            .then_some(span.end + 1)
+    });
+    if let Some(end) = end {
+        return records.text[start as usize..end as usize].into();
+    }
+    let mut lines = Vec::with_capacity(spans().map(|span| span.len() + 1).sum());
+    for row in rows {
+        lines.extend_from_slice(text_of(records, *row));
+        lines.push(b'\n');
+    }
+    lines.into()
 }
 
 fn not_before(start: Micros, records: &Parsed) -> Selected {

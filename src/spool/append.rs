@@ -11,7 +11,7 @@ use super::{Index, Spool, to_json};
 use crate::model::{Bucket, CursorChange, CursorKey, Micros, Result, Totals};
 
 /// A chunk grows past this only to keep one block's records together.
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: u32 = 1 << 20;
 
 /// All that one step of the tailer adds to the spool. It is never split across transactions.
 #[derive(Debug, Default)]
@@ -30,6 +30,10 @@ pub struct Portion {
     pub layout: Arc<Layout>,
     /// Lines or a frame, within [`Entry::bytes`].
     pub bytes: Range<usize>,
+    /// What those would take with nothing compressed or shared.
+    pub full_bytes: u32,
+    /// The lines are a [`Deflated`](crate::model::Deflated).
+    pub is_deflated: bool,
     pub records: u32,
     pub oldest_event: Micros,
 }
@@ -41,6 +45,21 @@ struct Draft<'a> {
     pieces: Vec<&'a [u8]>,
 }
 
+impl Draft<'_> {
+    fn value(&self, compress: bool) -> Value<'_> {
+        if self.first.is_deflated {
+            return Value::Deflated(self.pieces[0]);
+        }
+        Value::new(&self.pieces, compress)
+    }
+
+    fn can_take(&self, portion: &Portion) -> bool {
+        self.key.layout == portion.layout.id
+            && self.key.bytes + portion.full_bytes <= CHUNK_BYTES
+            && !(self.first.is_deflated || portion.is_deflated)
+    }
+}
+
 impl Spool {
     /// Spools all of `entries` or none. The quota is the caller's to keep: see [`Spool::is_full`].
     pub fn append(&self, entries: &[Entry], now: Micros) -> Result<()> {
@@ -48,8 +67,7 @@ impl Spool {
         let drafts = draft_chunks(entries, &index, now);
         // Compression costs more than the rest of spooling, so it waits for a backlog.
         let compress = index.footprint > self.quota / 4 || index.out_of_disk;
-        let values: Vec<Value> =
-            drafts.iter().map(|draft| Value::new(&draft.pieces, compress)).collect();
+        let values: Vec<Value> = drafts.iter().map(|draft| draft.value(compress)).collect();
         let totals = entries.iter().fold(index.totals, |sum, entry| sum.plus(entry.totals));
         let next_sequence = index.next_sequence + drafts.len() as u64;
 
@@ -112,10 +130,7 @@ fn draft_chunks<'a>(entries: &'a [Entry], index: &Index, now: Micros) -> Vec<Dra
         for portion in &entry.portions {
             let piece = &entry.bytes[portion.bytes.clone()];
             let open = latest.get(&*portion.bucket).copied();
-            let has_room = |key: &ChunkKey| {
-                key.layout == portion.layout.id && key.bytes as usize + piece.len() <= CHUNK_BYTES
-            };
-            let place = open.filter(|open| has_room(&drafts[*open].key)).unwrap_or_else(|| {
+            let place = open.filter(|open| drafts[*open].can_take(portion)).unwrap_or_else(|| {
                 let sequence = index.next_sequence + drafts.len() as u64;
                 let known = open.map(|open| drafts[open].key.bucket);
                 let key = ChunkKey {
@@ -132,7 +147,7 @@ fn draft_chunks<'a>(entries: &'a [Entry], index: &Index, now: Micros) -> Vec<Dra
             });
             let Draft { key, pieces, .. } = &mut drafts[place];
             key.records += portion.records;
-            key.bytes += piece.len() as u32;
+            key.bytes += portion.full_bytes;
             key.oldest_event = key.oldest_event.min(portion.oldest_event);
             pieces.push(piece);
         }

@@ -15,6 +15,7 @@ use crate::model::{Error, Format, Micros, Result, Schema};
 const VERSION: u8 = 1;
 const PLAIN: u8 = 0;
 const LZ4: u8 = 1;
+const DEFLATED: u8 = 2;
 const HEADER_BYTES: usize = 6;
 const KEY_BYTES: usize = 48;
 const PAGE_BYTES: u64 = 4096;
@@ -47,7 +48,7 @@ pub(super) struct ChunkKey {
     pub spooled_at: Micros,
     pub oldest_event: Micros,
     pub records: u32,
-    /// Of the body, uncompressed.
+    /// Of the records, with nothing compressed or shared.
     pub bytes: u32,
 }
 
@@ -102,35 +103,50 @@ pub(super) fn footprint(value_bytes: usize) -> u64 {
 /// A value to be written, still in the pieces that its body comes from.
 pub(super) enum Value<'a> {
     Plain(&'a [&'a [u8]]),
-    Compressed(Vec<u8>),
+    Lz4(Vec<u8>),
+    /// A [`Deflated`](crate::model::Deflated).
+    Deflated(&'a [u8]),
 }
 
 impl<'a> Value<'a> {
     pub fn new(pieces: &'a [&'a [u8]], compress: bool) -> Self {
         match pieces {
             _ if !compress => Self::Plain(pieces),
-            [whole] => Self::Compressed(lz4_flex::block::compress(whole)),
-            _ => Self::Compressed(lz4_flex::block::compress(&pieces.concat())),
+            [whole] => Self::lz4(whole),
+            _ => Self::lz4(&pieces.concat()),
         }
+    }
+
+    fn lz4(body: &[u8]) -> Self {
+        let mut compressed = lz4_flex::block::compress_prepend_size(body);
+        compressed.shrink_to_fit();
+        Self::Lz4(compressed)
     }
 
     pub fn stored_bytes(&self) -> usize {
         HEADER_BYTES
             + match self {
                 Self::Plain(pieces) => pieces.iter().map(|piece| piece.len()).sum(),
-                Self::Compressed(body) => body.len(),
+                Self::Lz4(body) => body.len(),
+                Self::Deflated(body) => body.len(),
             }
     }
 
     pub fn write(&self, key: &[u8], out: &mut impl Write) -> io::Result<()> {
         let (codec, body) = match self {
             Self::Plain(pieces) => (PLAIN, *pieces),
-            Self::Compressed(body) => (LZ4, &[body.as_slice()][..]),
+            Self::Lz4(body) => (LZ4, &[body.as_slice()][..]),
+            Self::Deflated(body) => (DEFLATED, &[*body][..]),
         };
         out.write_all(&[VERSION, codec])?;
         out.write_all(&checksum(key, [VERSION, codec], body))?;
         body.iter().try_for_each(|piece| out.write_all(piece))
     }
+}
+
+/// Whether the body stays compressed when it is read, and so cannot be joined to another.
+pub(super) fn is_deflated(value: &[u8]) -> bool {
+    value.get(1) == Some(&DEFLATED)
 }
 
 fn checksum(key: &[u8], tags: [u8; 2], body: &[&[u8]]) -> [u8; 4] {
@@ -139,24 +155,25 @@ fn checksum(key: &[u8], tags: [u8; 2], body: &[&[u8]]) -> [u8; 4] {
     hasher.finalize().to_le_bytes()
 }
 
+/// The codec and the body, unless the chunk is damaged.
+pub(super) fn checked<'a>(key: &ChunkKey, value: &'a [u8]) -> Option<(u8, &'a [u8])> {
+    let (&[version, codec, ref stored @ ..], body) = value.split_first_chunk::<HEADER_BYTES>()?;
+    (version == VERSION && *stored == checksum(&key.encode(), [version, codec], &[body]))
+        .then_some((codec, body))
+}
+
 /// Appends a chunk's body to `out`. False, with `out` unchanged, if the chunk is damaged.
 pub(super) fn read_body(key: &ChunkKey, value: &[u8], out: &mut Vec<u8>) -> bool {
-    let Some((&[version, codec, ref stored @ ..], body)) =
-        value.split_first_chunk::<HEADER_BYTES>()
-    else {
-        return false;
-    };
-    if version != VERSION || *stored != checksum(&key.encode(), [version, codec], &[body]) {
-        return false;
-    }
-    if codec == PLAIN {
+    let Some((codec, body)) = checked(key, value) else { return false };
+    if codec != LZ4 {
         out.extend_from_slice(body);
         return true;
     }
+    let Ok((length, body)) = lz4_flex::block::uncompressed_size(body) else { return false };
     let start = out.len();
-    out.resize(start + key.bytes as usize, 0);
+    out.resize(start + length, 0);
     let intact = lz4_flex::block::decompress_into(body, &mut out[start..])
-        .is_ok_and(|bytes| bytes == key.bytes as usize);
+        .is_ok_and(|bytes| bytes == length);
     if !intact {
         out.truncate(start);
     }

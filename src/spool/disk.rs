@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use heed::{Env, WithoutTls};
 use rustix::fs::{FallocateFlags, fallocate};
@@ -13,11 +13,16 @@ use crate::model::Result;
 
 /// Kept free inside the file, since sealing and deleting write pages too.
 const HEADROOM_BYTES: u64 = 1 << 20;
+/// The kernel maps this much around each page that is touched.
+const FAULT_AROUND_BYTES: usize = 64 << 10;
+const MAPPED_BYTES_MAX: usize = 1 << 20;
 
 pub(super) struct Disk {
     file: File,
     reserved: AtomicU64,
     map: Mapping,
+    /// About how much of `map` is resident.
+    mapped_bytes: AtomicUsize,
 }
 
 impl Disk {
@@ -25,7 +30,8 @@ impl Disk {
     pub fn new(env: &Env<WithoutTls>, mapped: &[u8]) -> Result<Self> {
         // SAFETY: LMDB maps its file read-only, for as long as the spool is open.
         let map = unsafe { Mapping::around(mapped.as_ptr().addr()) }?;
-        Ok(Self { file: env.try_clone_inner_file()?, reserved: AtomicU64::new(0), map })
+        let file = env.try_clone_inner_file()?;
+        Ok(Self { file, reserved: AtomicU64::new(0), map, mapped_bytes: AtomicUsize::new(0) })
     }
 
     /// Makes sure that the file owns disk blocks for `live_bytes`, and for deleting them again.
@@ -44,6 +50,15 @@ impl Disk {
 
     /// Without this, resident memory grows to the size of whatever was read.
     pub fn release_pages(&self) {
+        self.mapped_bytes.store(0, Ordering::Relaxed);
         self.map.release();
+    }
+
+    /// Releases pages once enough have been read: each release interrupts every core.
+    pub fn note_read(&self, bytes: usize) {
+        let mapped = bytes + FAULT_AROUND_BYTES;
+        if self.mapped_bytes.fetch_add(mapped, Ordering::Relaxed) + mapped > MAPPED_BYTES_MAX {
+            self.release_pages();
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! What each bucket holds, kept in memory and rebuilt from the chunks' keys at every start.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Bound;
 use std::sync::Arc;
 
 use heed::RoTxn;
@@ -63,12 +62,9 @@ impl BucketState {
         txn: &RoTxn,
         disk: &Disk,
     ) -> Result<Option<Self>> {
-        let (start, end) = (ChunkKey::bound(id, 0), ChunkKey::bound(id + 1, 0));
-        let range = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
         let mut state = None;
-        for (count, chunk) in (1..).zip(tables.chunks.range(txn, &range)?) {
+        for (count, chunk) in (1..).zip(tables.chunks_of(txn, id, 0..u64::MAX)?) {
             let (key, value) = chunk?;
-            let key = ChunkKey::decode(key)?;
             state.get_or_insert_with(|| Self::empty(&key, bucket.clone())).add(&key, value.len());
             if count % KEYS_PER_RELEASE == 0 {
                 disk.release_pages();

@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 
 pub use append::{Entry, Portion};
 pub use chunk::Layout;
-pub use frame::write_frame;
+pub use frame::FrameWriter;
 pub use index::{BucketId, BucketState};
 pub use mapping::Mapping;
 pub use parts::{Duty, FollowUp, Part};

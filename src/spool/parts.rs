@@ -72,57 +72,74 @@ impl Spool {
         self.tables.sealed.get(&*self.env.read_txn()?, &bucket)?.map(from_json).transpose()
     }
 
-    /// Fixes a part's chunks and its URL. Only after this may it become visible.
-    pub fn seal(&self, part: &Part) -> Result<()> {
+    /// Fixes each part's chunks and its URL. Only after this may it become visible.
+    pub fn seal(&self, parts: &[&Part]) -> Result<()> {
+        if parts.is_empty() {
+            return Ok(());
+        }
         let mut index = self.index();
-        self.write(|txn| Ok(self.tables.sealed.put(txn, &part.bucket, &to_json(part))?))?;
-        index.buckets.entry(part.bucket).and_modify(|state| state.sealed = true);
+        self.write(|txn| {
+            let put = |part: &&Part| self.tables.sealed.put(txn, &part.bucket, &to_json(part));
+            Ok(parts.iter().try_for_each(put)?)
+        })?;
+        for part in parts {
+            index.buckets.entry(part.bucket).and_modify(|state| state.sealed = true);
+        }
         Ok(())
     }
 
-    /// Frees a part's chunks for another part. If it was published after all, they are repeated.
-    pub fn unseal(&self, bucket: BucketId) -> Result<()> {
-        self.change_bucket(bucket, |txn, _| {
-            self.tables.sealed.delete(txn, &bucket)?;
-            Ok(Totals::default())
-        })
+    /// Frees these buckets' chunks for other parts. Any that were published after all are repeated.
+    pub fn unseal(&self, buckets: &[BucketId]) -> Result<()> {
+        self.change_buckets(
+            buckets,
+            |id| *id,
+            |txn, id, _| {
+                self.tables.sealed.delete(txn, id)?;
+                Ok(Totals::default())
+            },
+        )
     }
 
-    /// Trades a published part's chunks for its line in the ledger and the `duties` to its bucket.
-    pub fn forget(&self, part: &Part, duties: &[Duty]) -> Result<()> {
-        self.change_bucket(part.bucket, |txn, state| {
-            let start = ChunkKey::bound(part.bucket, 0);
-            let end = ChunkKey::bound(part.bucket, part.last_sequence + 1);
-            let chunks = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
-            self.delete_chunks(txn, chunks)?;
-            self.tables.sealed.delete(txn, &part.bucket)?;
+    /// Trades each published part's chunks for its line in the ledger and the `duties` to its bucket.
+    pub fn forget(&self, parts: &[Part], duties: &[Duty]) -> Result<()> {
+        self.change_buckets(
+            parts,
+            |part| part.bucket,
+            |txn, part, state| self.forget_one(txn, part, state, duties),
+        )
+    }
 
-            let expired = ledger_key(((part.at - LEDGER_KEPT).max(0), 0));
-            self.tables
-                .ledger
-                .delete_range(txn, &(Bound::Unbounded, Bound::Excluded(&expired[..])))?;
-            self.tables.ledger.put(txn, &ledger_key(part.place()), &to_json(part))?;
+    fn forget_one(
+        &self,
+        txn: &mut RwTxn,
+        part: &Part,
+        state: &BucketState,
+        duties: &[Duty],
+    ) -> Result<Totals> {
+        let start = ChunkKey::bound(part.bucket, 0);
+        let end = ChunkKey::bound(part.bucket, part.last_sequence + 1);
+        self.delete_chunks(txn, (Bound::Included(&start[..]), Bound::Excluded(&end[..])))?;
+        self.tables.sealed.delete(txn, &part.bucket)?;
 
-            let totals = Totals { reuploads: part.reuploads.into(), ..Totals::default() };
-            if state.bucket.rejects {
-                return Ok(totals);
-            }
-            duties.iter().try_for_each(|duty| self.owe(txn, *duty, part, state))?;
-            Ok(Totals { committed: part.records, parts: 1, part_bytes: part.length, ..totals })
-        })
+        let expired = ledger_key(((part.at - LEDGER_KEPT).max(0), 0));
+        self.tables.ledger.delete_range(txn, &(Bound::Unbounded, Bound::Excluded(&expired[..])))?;
+        self.tables.ledger.put(txn, &ledger_key(part.place()), &to_json(part))?;
+
+        let totals = Totals { reuploads: part.reuploads.into(), ..Totals::default() };
+        if state.bucket.rejects {
+            return Ok(totals);
+        }
+        duties.iter().try_for_each(|duty| self.owe(txn, *duty, part, state))?;
+        Ok(Totals { committed: part.records, parts: 1, part_bytes: part.length, ..totals })
     }
 
     /// LMDB reads a page of each value that it frees, so mapped pages are released along the way.
     fn delete_chunks(&self, txn: &mut RwTxn, range: (Bound<&[u8]>, Bound<&[u8]>)) -> Result<()> {
         let mut chunks = self.tables.chunks.range_mut(txn, &range)?;
-        let mut deleted = 0_u64;
         while chunks.next().transpose()?.is_some() {
             // SAFETY: no reference to the entry is held.
             unsafe { chunks.del_current() }?;
-            deleted += 1;
-            if deleted.is_multiple_of(8) {
-                self.disk.release_pages();
-            }
+            self.disk.note_read(0);
         }
         Ok(())
     }
@@ -142,25 +159,34 @@ impl Spool {
         Ok(self.tables.follow_ups.put(txn, &key, &to_json(&owed))?)
     }
 
-    /// Runs a transaction that removes something from a bucket and returns what to add to the totals.
-    pub(super) fn change_bucket(
+    /// Runs one transaction in which `change` removes something from each item's bucket, and says
+    /// what to add to the totals. No two items have the same bucket.
+    pub(super) fn change_buckets<T>(
         &self,
-        id: BucketId,
-        change: impl FnOnce(&mut RwTxn, &BucketState) -> Result<Totals>,
+        items: &[T],
+        bucket_of: impl Fn(&T) -> BucketId,
+        change: impl Fn(&mut RwTxn, &T, &BucketState) -> Result<Totals>,
     ) -> Result<()> {
+        if items.is_empty() {
+            return Ok(());
+        }
         let mut index = self.index();
-        let Some(before) = index.buckets.get(&id) else { return Ok(()) };
-        let (after, totals) = self.write(|txn| {
-            let totals = index.totals.plus(change(txn, before)?);
-            self.tables.set_note(txn, "totals", &totals)?;
-            let after = BucketState::read((id, &before.bucket), &self.tables, txn, &self.disk)?;
-            if after.is_none() {
-                self.tables.buckets.delete(txn, &id)?;
-                self.tables.sealed.delete(txn, &id)?;
+        let (mut changed, mut totals) = (Vec::new(), index.totals);
+        self.write(|txn| {
+            for item in items {
+                let id = bucket_of(item);
+                let Some(before) = index.buckets.get(&id) else { continue };
+                totals = totals.plus(change(txn, item, before)?);
+                let after = BucketState::read((id, &before.bucket), &self.tables, txn, &self.disk)?;
+                if after.is_none() {
+                    self.tables.buckets.delete(txn, &id)?;
+                    self.tables.sealed.delete(txn, &id)?;
+                }
+                changed.push((id, after));
             }
-            Ok((after, totals))
+            self.tables.set_note(txn, "totals", &totals)
         })?;
-        index.replace(id, after);
+        changed.into_iter().for_each(|(id, after)| index.replace(id, after));
         index.totals = totals;
         Ok(())
     }

@@ -2,16 +2,14 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::ops::Bound;
 
-use super::chunk::{ChunkKey, Layout, read_body};
+use super::chunk::{ChunkKey, Layout, checked, is_deflated, read_body};
 use super::frame::read_frames;
 use super::{BucketId, Spool, from_json};
-use crate::model::{Context, Error, Payload, Result, Totals, sync_directory};
+use crate::model::{Context, Deflated, Error, Payload, Result, Totals, sync_directory};
 
 /// Small chunks are joined up to this size, since encoders have a cost for each call.
-const PAYLOAD_BYTES: usize = 512 << 10;
-const CHUNKS_PER_RELEASE: usize = 8;
+const PAYLOAD_BYTES: u64 = 512 << 10;
 
 /// A bucket's oldest chunks, for as long as their layout stays the same.
 ///
@@ -21,14 +19,19 @@ pub struct Reader<'a> {
     bucket: BucketId,
     /// The sequence numbers not yet read.
     unread: std::ops::Range<u64>,
-    layout: Option<Layout>,
+    pub layout: Layout,
     buffer: Vec<u8>,
-    /// The records in `buffer`.
-    buffered: u64,
     /// Of the payloads handed out so far.
     pub records: u64,
     pub bytes: u64,
     pub last_sequence: u64,
+}
+
+#[derive(Default)]
+struct Buffered {
+    records: u64,
+    full_bytes: u64,
+    is_deflated: bool,
 }
 
 #[derive(Debug, Default)]
@@ -40,80 +43,83 @@ pub struct Verification {
 
 impl<'a> Reader<'a> {
     /// Reads the chunks numbered below `end`. `None` if none of them is intact.
-    pub fn open(spool: &'a Spool, bucket: BucketId, end: u64) -> Result<Option<(Self, Layout)>> {
-        let mut reader = Self {
+    pub fn open(spool: &'a Spool, bucket: BucketId, end: u64) -> Result<Option<Self>> {
+        // It holds no records yet: many readers may be waiting for their turn to encode.
+        Ok(spool.first_layout(bucket, end)?.map(|layout| Self {
             spool,
             bucket,
             unread: 0..end,
-            layout: None,
+            layout,
             buffer: Vec::new(),
-            buffered: 0,
             records: 0,
             bytes: 0,
             last_sequence: 0,
-        };
-        reader.fill()?;
-        Ok(reader.layout.clone().map(|layout| (reader, layout)))
+        }))
     }
 
     pub fn next_payload(&mut self) -> Result<Option<Payload<'_>>> {
-        if self.buffered == 0 {
-            self.buffer.clear();
-            self.fill()?;
+        self.buffer.clear();
+        let mut buffered = Buffered::default();
+        while let Some(damaged) = self.fill_until_damage(&mut buffered)? {
+            self.spool.quarantine(&damaged)?;
         }
-        let Some(layout) = self.layout.as_ref().filter(|_| self.buffered > 0) else {
+        if buffered.records == 0 {
             return Ok(None);
-        };
-        self.records += std::mem::take(&mut self.buffered);
-        self.bytes += self.buffer.len() as u64;
+        }
+        self.records += buffered.records;
+        self.bytes += buffered.full_bytes;
         self.last_sequence = self.unread.start - 1;
-        if layout.holds_lines() {
+        if buffered.is_deflated {
+            let short = || Error::suspect("a deflated chunk has no header");
+            return Ok(Some(Payload::Deflated(Deflated::read(&self.buffer).ok_or_else(short)?)));
+        }
+        if self.layout.holds_lines() {
             return Ok(Some(Payload::Lines(&self.buffer)));
         }
-        Ok(Some(Payload::Rows(read_frames(&self.buffer, &layout.schema)?)))
+        Ok(Some(Payload::Rows(read_frames(&self.buffer, &self.layout.schema)?)))
     }
 
-    fn fill(&mut self) -> Result<()> {
-        let mut filled = self.fill_until_damage();
-        while let Ok(Some(damaged)) = filled {
-            filled = self.spool.quarantine(&damaged).and_then(|()| self.fill_until_damage());
-        }
-        self.spool.disk.release_pages();
-        filled.map(drop)
-    }
-
-    fn fill_until_damage(&mut self) -> Result<Option<ChunkKey>> {
-        let Spool { env, tables, disk, .. } = self.spool;
-        let txn = env.read_txn()?;
-        let start = ChunkKey::bound(self.bucket, self.unread.start);
-        let end = ChunkKey::bound(self.bucket, self.unread.end);
-        let range = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
-        for (count, chunk) in (1..).zip(tables.chunks.range(&txn, &range)?) {
+    fn fill_until_damage(&mut self, buffered: &mut Buffered) -> Result<Option<ChunkKey>> {
+        let txn = self.spool.env.read_txn()?;
+        for chunk in self.spool.tables.chunks_of(&txn, self.bucket, self.unread.clone())? {
             let (key, value) = chunk?;
-            let key = ChunkKey::decode(key)?;
-            let other_layout = self.layout.as_ref().is_some_and(|layout| layout.id != key.layout);
-            if other_layout || self.buffer.len() >= PAYLOAD_BYTES {
+            if key.layout != self.layout.id
+                || buffered.full_bytes >= PAYLOAD_BYTES
+                || buffered.records > 0 && (buffered.is_deflated || is_deflated(value))
+            {
                 break;
             }
             if !read_body(&key, value, &mut self.buffer) {
                 return Ok(Some(key));
             }
-            if self.layout.is_none() {
-                let missing = || Error::suspect("a chunk names a layout that is not in the spool");
-                self.layout =
-                    Some(from_json(tables.layouts.get(&txn, &key.layout)?.ok_or_else(missing)?)?);
-            }
-            self.buffered += u64::from(key.records);
+            buffered.records += u64::from(key.records);
+            buffered.full_bytes += u64::from(key.bytes);
+            buffered.is_deflated = is_deflated(value);
             self.unread.start = key.sequence + 1;
-            if count % CHUNKS_PER_RELEASE == 0 {
-                disk.release_pages();
-            }
+            self.spool.disk.note_read(value.len());
         }
         Ok(None)
     }
 }
 
 impl Spool {
+    /// That of the first intact chunk numbered below `end`.
+    fn first_layout(&self, bucket: BucketId, end: u64) -> Result<Option<Layout>> {
+        loop {
+            let txn = self.env.read_txn()?;
+            let first = self.tables.chunks_of(&txn, bucket, 0..end)?.next();
+            let Some((key, value)) = first.transpose()? else { return Ok(None) };
+            if checked(&key, value).is_some() {
+                self.disk.note_read(value.len());
+                let missing = || Error::suspect("a chunk names a layout that is not in the spool");
+                let layout = self.tables.layouts.get(&txn, &key.layout)?.ok_or_else(missing)?;
+                return from_json(layout).map(Some);
+            }
+            drop(txn);
+            self.quarantine(&key)?;
+        }
+    }
+
     /// Checks every chunk against its checksum, and changes nothing.
     pub fn verify(&self) -> Result<Verification> {
         let txn = self.env.read_txn()?;
@@ -127,7 +133,7 @@ impl Spool {
                 found.damaged_chunks += 1;
                 found.damaged_records += u64::from(key.records);
             }
-            self.disk.release_pages();
+            self.disk.note_read(value.len());
         }
         Ok(found)
     }
@@ -143,19 +149,24 @@ impl Spool {
             file.sync_all()?;
             sync_directory(&directory)
         };
-        self.change_bucket(key.bucket, |txn, state| {
-            keep(self.tables.chunks.get(txn, &key.encode())?.unwrap_or_default())
-                .context(|| format!("cannot set a damaged chunk aside as {}", path.display()))?;
-            self.tables.chunks.delete(txn, &key.encode())?;
-            log::error!(
-                "a damaged chunk with {} records for {} was set aside as {}; check the disk",
-                key.records,
-                state.bucket.directory,
-                path.display()
-            );
-            // Rejects were counted when they were read.
-            let quarantined = if state.bucket.rejects { 0 } else { key.records.into() };
-            Ok(Totals { quarantined, ..Totals::default() })
-        })
+        self.change_buckets(
+            &[key],
+            |key| key.bucket,
+            |txn, key, state| {
+                keep(self.tables.chunks.get(txn, &key.encode())?.unwrap_or_default()).context(
+                    || format!("cannot set a damaged chunk aside as {}", path.display()),
+                )?;
+                self.tables.chunks.delete(txn, &key.encode())?;
+                log::error!(
+                    "a damaged chunk with {} records for {} was set aside as {}; check the disk",
+                    key.records,
+                    state.bucket.directory,
+                    path.display()
+                );
+                // Rejects were counted when they were read.
+                let quarantined = if state.bucket.rejects { 0 } else { key.records.into() };
+                Ok(Totals { quarantined, ..Totals::default() })
+            },
+        )
     }
 }

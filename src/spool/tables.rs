@@ -1,11 +1,15 @@
 //! The LMDB databases of a spool. Small values are JSON, so that later releases can add fields.
 
+use std::ops::{Bound, Range};
+
 use heed::byteorder::BigEndian;
 use heed::types::{Bytes, I64, Str, U64};
 use heed::{CommitOrAbort, Database, Env, MdbError, RoTxn, RwTxn, WithoutTls};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::BucketId;
+use super::chunk::ChunkKey;
 use crate::model::{Error, Result};
 
 type Number = U64<BigEndian>;
@@ -60,6 +64,21 @@ impl Tables {
             ledger,
             follow_ups,
         })
+    }
+
+    /// A bucket's chunks that have these sequence numbers, oldest first.
+    pub fn chunks_of<'t>(
+        &self,
+        txn: &'t RoTxn,
+        bucket: BucketId,
+        sequences: Range<u64>,
+    ) -> Result<impl Iterator<Item = Result<(ChunkKey, &'t [u8])>> + use<'t>> {
+        let [start, end] = [sequences.start, sequences.end].map(|at| ChunkKey::bound(bucket, at));
+        let range = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
+        Ok(self.chunks.range(txn, &range)?.map(|chunk| {
+            let (key, value) = chunk?;
+            Ok((ChunkKey::decode(key)?, value))
+        }))
     }
 
     pub fn note<T: DeserializeOwned>(&self, txn: &RoTxn, name: &str) -> Result<Option<T>> {

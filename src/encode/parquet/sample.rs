@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::UInt32Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
 use foldhash::fast::FixedState;
@@ -57,11 +58,16 @@ impl Sample {
 }
 
 fn visit_values(array: &dyn Array, count_max: usize, visit: impl FnMut(&[u8])) {
-    let data = array.to_data();
-    let value = |row: usize| match (data.data_type(), data.data_type().primitive_width()) {
-        (_, Some(width)) => &data.buffers()[0][(data.offset() + row) * width..][..width],
-        (DataType::Binary, _) => array.as_binary::<i32>().value(row),
-        _ => array.as_string::<i32>().value(row).as_bytes(),
+    let dictionary = array.as_dictionary_opt::<UInt32Type>();
+    let values = dictionary.map_or(array, |dictionary| dictionary.values());
+    let data = values.to_data();
+    let place = |row| dictionary.map_or(row, |dictionary| dictionary.keys().value(row) as usize);
+    let value = |at: usize| match (data.data_type(), data.data_type().primitive_width()) {
+        (_, Some(width)) => &data.buffers()[0][(data.offset() + at) * width..][..width],
+        (DataType::Binary, _) => values.as_binary::<i32>().value(at),
+        _ => values.as_string::<i32>().value(at).as_bytes(),
     };
-    (0..data.len()).filter(|&row| data.is_valid(row)).take(count_max).map(value).for_each(visit);
+    let nulls = array.nulls();
+    let rows = (0..array.len()).filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
+    rows.take(count_max).map(place).map(value).for_each(visit);
 }

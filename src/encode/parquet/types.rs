@@ -100,7 +100,7 @@ fn decimal_bytes(precision: u8) -> i32 {
 
 /// The array as the writer of `field` takes it.
 pub fn for_writer(field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
-    if field.data_type() == array.data_type() {
+    if *field.data_type() != DataType::FixedSizeBinary(INT96_BYTES) {
         return Ok(array.clone());
     }
     let times = array.as_primitive::<TimestampMicrosecondType>();

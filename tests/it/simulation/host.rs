@@ -215,6 +215,8 @@ fn spool_next(
                 bucket,
                 layout: layout.clone(),
                 bytes: 0..bytes.len(),
+                full_bytes: bytes.len() as u32,
+                is_deflated: false,
                 records: 1,
                 oldest_event: record.time,
             }],

@@ -1,0 +1,178 @@
+//! Lays chosen rows of a batch out as a frame.
+
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::bit_util;
+use arrow_data::ArrayData;
+use foldhash::{HashMap, HashSet};
+
+use super::{HAS_KEYS, HAS_NULLS, Shape, shape};
+
+/// Strings up to this long are copied with one fixed-size move, which beats a call to `memcpy`.
+const SHORT_BYTES: usize = 48;
+/// So many values show whether a column's strings recur, and a shorter frame is not worth keys.
+const PROBED_ROWS: usize = 128;
+
+pub struct FrameWriter {
+    /// Each with whether to try keys for it.
+    columns: Vec<(ArrayData, bool)>,
+}
+
+impl FrameWriter {
+    /// Keys pay only if the encoder takes them as they are, so they are the caller's to allow.
+    pub fn new<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>, may_key: bool) -> Self {
+        let column = |array: &ArrayRef| {
+            let data = array.to_data();
+            let is_keyed = may_key && recurs(&data);
+            (data, is_keyed)
+        };
+        Self { columns: columns.into_iter().map(column).collect() }
+    }
+
+    /// Appends a frame, and gives the size that it would have without keys. The rows ascend, and
+    /// there is at least one.
+    pub fn write(&mut self, rows: &[u32], out: &mut Vec<u8>) -> usize {
+        let span = rows[0] as usize..rows[rows.len() - 1] as usize + 1;
+        let run = (span.len() == rows.len()).then_some(span);
+        let (start, mut saved) = (out.len(), 0);
+        out.extend_from_slice(&(rows.len() as u32).to_le_bytes());
+        for (column, is_keyed) in &mut self.columns {
+            let (flags, nulls) = (out.len(), column.nulls().filter(|it| it.null_count() > 0));
+            out.push(if nulls.is_some() { HAS_NULLS } else { 0 });
+            if let Some(nulls) = nulls {
+                write_bits(nulls.validity(), nulls.offset(), rows, out);
+            }
+            if *is_keyed && rows.len() >= PROBED_ROWS {
+                if let Some(bytes) = write_keyed(column, rows, out) {
+                    out[flags] |= HAS_KEYS;
+                    saved += bytes;
+                    continue;
+                }
+                *is_keyed = false;
+            }
+            write_values(column, rows, run.clone(), out);
+        }
+        out.len() - start + saved
+    }
+}
+
+fn write_values(column: &ArrayData, rows: &[u32], run: Option<Range<usize>>, out: &mut Vec<u8>) {
+    let values = column.buffers()[0].as_slice();
+    match shape(column.data_type()) {
+        Shape::Bits => write_bits(values, column.offset(), rows, out),
+        Shape::Strings => write_strings(column, rows, run, out),
+        Shape::Fixed(width) => {
+            let values = &values[column.offset() * width..];
+            match (run, width) {
+                (Some(run), _) => {
+                    out.extend_from_slice(&values[run.start * width..run.end * width])
+                }
+                (_, 1) => write_numbers::<1>(values, rows, out),
+                (_, 2) => write_numbers::<2>(values, rows, out),
+                (_, 4) => write_numbers::<4>(values, rows, out),
+                (_, 8) => write_numbers::<8>(values, rows, out),
+                _ => write_numbers::<16>(values, rows, out),
+            }
+        }
+    }
+}
+
+fn strings<'a>(column: &'a ArrayData) -> impl Fn(usize) -> &'a [u8] {
+    let (offsets, bytes) = (column.buffer::<i32>(0), column.buffers()[1].as_slice());
+    move |row| &bytes[offsets[row] as usize..offsets[row + 1] as usize]
+}
+
+/// Whether a fifth of a column's first strings are repeats, or it has next to none.
+fn recurs(column: &ArrayData) -> bool {
+    if column.len() < PROBED_ROWS || !matches!(shape(column.data_type()), Shape::Strings) {
+        return false;
+    }
+    let mut values = 0;
+    let filled = (0..PROBED_ROWS).map(strings(column)).filter(|value| !value.is_empty());
+    let mut distinct = HashSet::with_capacity_and_hasher(PROBED_ROWS, Default::default());
+    distinct.extend(filled.inspect(|_| values += 1));
+    distinct.len() <= (values * 4 / 5).max(4)
+}
+
+/// Gives the bytes that the keys saved. If they save none, it writes nothing.
+fn write_keyed(column: &ArrayData, rows: &[u32], out: &mut Vec<u8>) -> Option<usize> {
+    let (string, start) = (strings(column), out.len());
+    let distinct_max = (rows.len() / 2).min(u16::MAX.into());
+    let mut keys: HashMap<&[u8], u16> = HashMap::default();
+    let mut first_rows = Vec::new();
+    let mut plain_bytes = 0;
+    let (mut last, mut key) = (None, 0);
+    for (slot, &row) in grow(out, rows.len()).iter_mut().zip(rows) {
+        let value = string(row as usize);
+        plain_bytes += size_of::<u32>() + value.len();
+        if last != Some(value) {
+            key = match keys.entry(value) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(_) if first_rows.len() == distinct_max => {
+                    out.truncate(start);
+                    return None;
+                }
+                Entry::Vacant(new) => {
+                    first_rows.push(row);
+                    *new.insert(first_rows.len() as u16 - 1)
+                }
+            };
+            last = Some(value);
+        }
+        *slot = key.to_le_bytes();
+    }
+    out.extend_from_slice(&(first_rows.len() as u32).to_le_bytes());
+    write_strings(column, &first_rows, None, out);
+    let saved = plain_bytes.checked_sub(out.len() - start);
+    saved.or_else(|| {
+        out.truncate(start);
+        None
+    })
+}
+
+fn write_bits(bits: &[u8], offset: usize, rows: &[u32], out: &mut Vec<u8>) {
+    let bit = |row: &u32| u8::from(bit_util::get_bit(bits, offset + *row as usize));
+    out.extend(rows.chunks(8).map(|eight| eight.iter().rfold(0, |byte, row| byte << 1 | bit(row))));
+}
+
+/// Appends `count` slots of `WIDTH` bytes, for the caller to fill.
+fn grow<const WIDTH: usize>(out: &mut Vec<u8>, count: usize) -> &mut [[u8; WIDTH]] {
+    let start = out.len();
+    out.resize(start + count * WIDTH, 0);
+    out[start..].as_chunks_mut().0
+}
+
+fn write_numbers<const WIDTH: usize>(values: &[u8], rows: &[u32], out: &mut Vec<u8>) {
+    let values = values.as_chunks::<WIDTH>().0;
+    for (slot, row) in grow(out, rows.len()).iter_mut().zip(rows) {
+        *slot = values[*row as usize];
+    }
+}
+
+fn write_strings(column: &ArrayData, rows: &[u32], run: Option<Range<usize>>, out: &mut Vec<u8>) {
+    let (offsets, bytes) = (column.buffer::<i32>(0), column.buffers()[1].as_slice());
+    let extent = |row: &u32| offsets[*row as usize] as usize..offsets[*row as usize + 1] as usize;
+    let mut total = 0;
+    for (slot, row) in grow(out, rows.len()).iter_mut().zip(rows) {
+        total += extent(row).len();
+        *slot = (total as u32).to_le_bytes();
+    }
+    if let Some(run) = run {
+        return out
+            .extend_from_slice(&bytes[offsets[run.start] as usize..offsets[run.end] as usize]);
+    }
+    let mut at = out.len();
+    out.resize(at + total + SHORT_BYTES, 0);
+    for value in rows.iter().map(extent) {
+        match bytes[value.start..].first_chunk::<SHORT_BYTES>() {
+            Some(padded) if value.len() <= SHORT_BYTES => {
+                out[at..at + SHORT_BYTES].copy_from_slice(padded)
+            }
+            _ => out[at..at + value.len()].copy_from_slice(&bytes[value.clone()]),
+        }
+        at += value.len();
+    }
+    out.truncate(at);
+}
