@@ -15,7 +15,6 @@ pub use turns::{Turn, Turns};
 
 use crate::model::{Bucket, Error, Micros, Response, Result, SECOND};
 use crate::spool::{BucketId, BucketState, Part};
-use protocol::LARGE_BYTES;
 
 const BACKOFF_FIRST: Micros = SECOND / 10;
 const BACKOFF_MAX: Micros = 8 * SECOND;
@@ -100,12 +99,10 @@ impl Committer {
         self.outcomes.pop_front().unwrap_or(Outcome::Idle(Some(now)))
     }
 
-    /// For a small part, the two transactions would cost more than all the rest. A bucket that is
-    /// in any trouble goes alone, so that it wastes no other's upload.
+    /// A bucket that is in any trouble goes alone, so that it wastes no other's upload.
     fn next_batch(&mut self) -> Vec<BucketState> {
         let shares = |state: &BucketState| {
-            state.bytes < LARGE_BYTES
-                && !state.sealed
+            !state.sealed
                 && !self.failing.contains_key(&state.id)
                 && self.failed_in_a_row.is_empty()
         };

@@ -21,7 +21,7 @@ use crate::store::{Location, Published, Store, Upload};
 
 /// Encoders of large parts hold tens of megabytes each.
 static LARGE_UPLOADS: Turns = Turns::new(2);
-pub(super) const LARGE_BYTES: u64 = 512 << 10;
+const LARGE_BYTES: u64 = 512 << 10;
 /// With a slow store, what is uploaded is published without waiting for the rest of its batch.
 const BATCH_UPLOADING_MAX: Micros = SECOND;
 
@@ -38,6 +38,12 @@ pub struct Target {
     /// Safe as part of a file's name.
     pub host: String,
     pub duties: Vec<Duty>,
+}
+
+impl Target {
+    fn is_local(&self) -> bool {
+        [&self.root].into_iter().chain(&self.rejects).all(|root| root.local_path().is_some())
+    }
 }
 
 pub struct Protocol {
@@ -89,7 +95,7 @@ impl Protocol {
 
     /// Commits each bucket's sealed part if it has one, else its oldest chunks up to `size_max`.
     ///
-    /// A bucket that gets no verdict, since one before it failed or was slow, is as it was.
+    /// The batch can end early. A bucket that gets no verdict is as it was.
     pub(super) fn commit(
         &mut self,
         batch: &[BucketState],
@@ -98,11 +104,18 @@ impl Protocol {
     ) -> Vec<Verdict> {
         let (mut verdicts, mut prepared, began_at) = (Vec::new(), Vec::new(), clock());
         for state in batch {
-            match self.prepare(state, size_max, clock) {
-                Ok(Some(ready)) => prepared.push(ready),
-                other => verdicts.push((state.id, other.map(|_| None))),
-            }
-            if verdicts.iter().any(failed) || clock() - began_at > BATCH_UPLOADING_MAX {
+            let ends_batch = match self.prepare(state, size_max, clock) {
+                Ok(Some(ready)) => {
+                    prepared.push(ready);
+                    // A remote upload can hold megabytes until it is published.
+                    state.bytes >= LARGE_BYTES && !self.target.is_local()
+                }
+                other => {
+                    verdicts.push((state.id, other.map(|_| None)));
+                    true
+                }
+            };
+            if ends_batch || clock() - began_at > BATCH_UPLOADING_MAX {
                 break;
             }
         }

@@ -15,6 +15,9 @@ use jiff::{SignedDuration, civil};
 use super::{HOUR, Micros};
 
 pub fn parse_boolean(text: &[u8]) -> Option<bool> {
+    if let b"true" | b"false" = text {
+        return Some(text.len() == 4);
+    }
     let among =
         |words: [&str; 6]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
     if among(["true", "1", "t", "yes", "y", "on"]) {

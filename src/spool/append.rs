@@ -12,6 +12,8 @@ use crate::model::{Bucket, CursorChange, CursorKey, Micros, Result, Totals};
 
 /// A chunk grows past this only to keep one block's records together.
 const CHUNK_BYTES: u32 = 1 << 20;
+/// Each bucket's chunk goes beside its last one, in a page that has to be mapped to be copied.
+const CHUNKS_PER_RELEASE: usize = 64;
 
 /// All that one step of the tailer adds to the spool. It is never split across transactions.
 #[derive(Debug, Default)]
@@ -74,8 +76,11 @@ impl Spool {
         let written = self.write(|txn| {
             let added: u64 = values.iter().map(|value| footprint(value.stored_bytes())).sum();
             self.disk.reserve(self.tables.live_bytes(txn)? + added)?;
-            for (draft, value) in drafts.iter().zip(&values) {
+            for (count, (draft, value)) in (1..).zip(drafts.iter().zip(&values)) {
                 self.put_chunk(txn, draft, value)?;
+                if count % CHUNKS_PER_RELEASE == 0 {
+                    self.disk.release_pages();
+                }
             }
             entries.iter().try_for_each(|entry| self.put_cursors(txn, entry))?;
             self.tables.set_note(txn, "next_sequence", &next_sequence)?;

@@ -2,27 +2,28 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use heed::{Env, WithoutTls};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
 use super::Mapping;
-use crate::model::Result;
+use crate::model::{Result, lock};
 
 /// Kept free inside the file, since sealing and deleting write pages too.
 const HEADROOM_BYTES: u64 = 1 << 20;
-/// The kernel maps this much around each page that is touched.
-const FAULT_AROUND_BYTES: usize = 64 << 10;
-const MAPPED_BYTES_MAX: usize = 1 << 20;
+/// Touching one page can map this much: the kernel maps the whole of a large cache folio.
+const REGION_BYTES: usize = 2 << 20;
+const MAPPED_REGIONS_MAX: usize = 3;
 
 pub(super) struct Disk {
     file: File,
     reserved: AtomicU64,
     map: Mapping,
-    /// About how much of `map` is resident.
-    mapped_bytes: AtomicUsize,
+    /// Those of `map` that were read since its last release.
+    regions: Mutex<Vec<usize>>,
 }
 
 impl Disk {
@@ -31,7 +32,7 @@ impl Disk {
         // SAFETY: LMDB maps its file read-only, for as long as the spool is open.
         let map = unsafe { Mapping::around(mapped.as_ptr().addr()) }?;
         let file = env.try_clone_inner_file()?;
-        Ok(Self { file, reserved: AtomicU64::new(0), map, mapped_bytes: AtomicUsize::new(0) })
+        Ok(Self { file, reserved: AtomicU64::new(0), map, regions: Mutex::default() })
     }
 
     /// Makes sure that the file owns disk blocks for `live_bytes`, and for deleting them again.
@@ -50,14 +51,21 @@ impl Disk {
 
     /// Without this, resident memory grows to the size of whatever was read.
     pub fn release_pages(&self) {
-        self.mapped_bytes.store(0, Ordering::Relaxed);
+        lock(&self.regions).clear();
         self.map.release();
     }
 
     /// Releases pages once enough have been read: each release interrupts every core.
-    pub fn note_read(&self, bytes: usize) {
-        let mapped = bytes + FAULT_AROUND_BYTES;
-        if self.mapped_bytes.fetch_add(mapped, Ordering::Relaxed) + mapped > MAPPED_BYTES_MAX {
+    pub fn note_read(&self, mapped: &[u8]) {
+        let start = mapped.as_ptr().addr();
+        let mut regions = lock(&self.regions);
+        for region in start / REGION_BYTES..=(start + mapped.len()) / REGION_BYTES {
+            if !regions.contains(&region) {
+                regions.push(region);
+            }
+        }
+        if regions.len() > MAPPED_REGIONS_MAX {
+            drop(regions);
             self.release_pages();
         }
     }

@@ -136,10 +136,10 @@ impl Spool {
     /// LMDB reads a page of each value that it frees, so mapped pages are released along the way.
     fn delete_chunks(&self, txn: &mut RwTxn, range: (Bound<&[u8]>, Bound<&[u8]>)) -> Result<()> {
         let mut chunks = self.tables.chunks.range_mut(txn, &range)?;
-        while chunks.next().transpose()?.is_some() {
+        while let Some((_, value)) = chunks.next().transpose()? {
+            self.disk.note_read(&value[..value.len().min(1)]);
             // SAFETY: no reference to the entry is held.
             unsafe { chunks.del_current() }?;
-            self.disk.note_read(0);
         }
         Ok(())
     }

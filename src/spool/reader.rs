@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
             buffered.full_bytes += u64::from(key.bytes);
             buffered.is_deflated = is_deflated(value);
             self.unread.start = key.sequence + 1;
-            self.spool.disk.note_read(value.len());
+            self.spool.disk.note_read(value);
         }
         Ok(None)
     }
@@ -110,7 +110,7 @@ impl Spool {
             let first = self.tables.chunks_of(&txn, bucket, 0..end)?.next();
             let Some((key, value)) = first.transpose()? else { return Ok(None) };
             if checked(&key, value).is_some() {
-                self.disk.note_read(value.len());
+                self.disk.note_read(value);
                 let missing = || Error::suspect("a chunk names a layout that is not in the spool");
                 let layout = self.tables.layouts.get(&txn, &key.layout)?.ok_or_else(missing)?;
                 return from_json(layout).map(Some);
@@ -133,7 +133,7 @@ impl Spool {
                 found.damaged_chunks += 1;
                 found.damaged_records += u64::from(key.records);
             }
-            self.disk.note_read(value.len());
+            self.disk.note_read(value);
         }
         Ok(found)
     }

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -104,7 +105,7 @@ impl Store for Local {
     fn replace(&self, staging: &str, path: &str, bytes: &[u8]) -> Result<Micros> {
         let mut upload = self.stage(staging, path).map_err(explain)?;
         upload.write_all(bytes)?;
-        upload.finish()?;
+        upload.sync()?;
         let modified = upload.file.get_ref().metadata()?.modified()?;
         self.make_parent(path.as_ref())
             .and_then(|()| fs::rename(staging, path))
@@ -136,6 +137,12 @@ struct LocalUpload {
     target: PathBuf,
 }
 
+impl LocalUpload {
+    fn sync(&mut self) -> Result<()> {
+        self.flush().and_then(|()| self.file.get_ref().sync_all()).map_err(explain)
+    }
+}
+
 impl Write for LocalUpload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         Ok(self.file.write(bytes).map_err(explain)?)
@@ -147,11 +154,17 @@ impl Write for LocalUpload {
 }
 
 impl Upload for LocalUpload {
+    /// Only sets the disk going, so that the next part is encoded while this one is written.
     fn finish(&mut self) -> Result<()> {
-        self.flush().and_then(|()| self.file.get_ref().sync_all()).map_err(explain)
+        self.flush().map_err(explain)?;
+        let file = self.file.get_ref().as_raw_fd();
+        // SAFETY: it takes no pointer. A write that fails is reported by the sync in `publish`.
+        unsafe { libc::sync_file_range(file, 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        Ok(())
     }
 
-    fn publish(self: Box<Self>) -> Result<Published> {
+    fn publish(mut self: Box<Self>) -> Result<Published> {
+        self.sync()?;
         self.store.make_parent(&self.target).map_err(explain)?;
         let published = match rename_no_replace(&self.staging, &self.target) {
             Ok(()) => Published::Now,

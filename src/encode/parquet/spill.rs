@@ -13,7 +13,7 @@ use bytes::Bytes;
 use parquet::column::page_store::{PageKey, PageStore, PageStoreArgs, PageStoreFactory};
 use parquet::errors::{ParquetError, Result};
 
-const RESIDENT_BYTES_MAX: usize = 3 << 20;
+const RESIDENT_BYTES_MAX: usize = 6 << 20;
 /// A page header is not worth a system call.
 const SPILLED_BYTES_MIN: usize = 128;
 

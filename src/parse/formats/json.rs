@@ -217,12 +217,10 @@ fn skip_space(bytes: &[u8], at: usize) -> usize {
 /// The end of a number, a boolean, an array or an object.
 #[inline(always)]
 fn other_value(bytes: &[u8], start: usize) -> Scanned {
-    let digits_end =
-        |from| find_by(bytes, from, |byte| byte.wrapping_sub(b'0') > 9).unwrap_or(bytes.len());
-    let mut end = digits_end(start);
+    let mut end = digits_end(bytes, start);
     if end == start + 1 || end > start && bytes[start] != b'0' {
         if let Some([b'.', b'0'..=b'9']) = bytes.get(end..end + 2) {
-            end = digits_end(end + 1);
+            end = digits_end(bytes, end + 1);
         }
         if !matches!(bytes.get(end), Some(b'e' | b'E')) {
             return Ok(end);
@@ -233,6 +231,11 @@ fn other_value(bytes: &[u8], start: usize) -> Scanned {
         [b'f', b'a', b'l', b's', b'e', ..] => Ok(start + 5),
         value => skip_value(value).map(|length| start + length).map_err(|at| start + at),
     }
+}
+
+#[inline(always)]
+fn digits_end(bytes: &[u8], from: usize) -> usize {
+    find_by(bytes, from, |byte| byte.wrapping_sub(b'0') > 9).unwrap_or(bytes.len())
 }
 
 #[inline(never)]
