@@ -5,7 +5,9 @@ mod template;
 
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch};
+use arrow_buffer::OffsetBuffer;
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
@@ -52,10 +54,9 @@ impl Router {
     /// Groups rows, whose event times are `times`, in the order of each group's first row.
     pub fn route(&self, rows: &RecordBatch, times: &[Micros], now: Micros) -> Vec<Group> {
         let fields: Vec<_> = self.columns.iter().map(|column| rows.column(*column)).collect();
-        let texts: Vec<CellText> = fields.iter().map(|field| CellText::new(field)).collect();
+        let values = joined_values(&fields, times.len());
         let mut groups: Vec<Group> = Vec::new();
-        let mut by_key: HashMap<Vec<u8>, usize> = HashMap::default();
-        let mut key = Vec::new();
+        let mut by_key: HashMap<(i64, &[u8]), usize> = HashMap::default();
         let (mut minute, mut slot) = (0..0, 0);
         let mut last: Option<(i64, usize)> = None;
 
@@ -66,18 +67,10 @@ impl Router {
             let place = match last {
                 Some((last_slot, place)) if last_slot == slot && fields.is_empty() => place,
                 _ => {
-                    key.clear();
-                    key.extend_from_slice(&slot.to_le_bytes());
-                    for (field, text) in fields.iter().zip(&texts) {
-                        if field.is_valid(row) {
-                            text.write(row, &mut key);
-                        }
-                        key.push(VALUE_END);
-                    }
-                    by_key.get(&key).copied().unwrap_or_else(|| {
-                        let bucket = self.bucket_of(time, &key[size_of::<i64>()..], now);
+                    let values = if values.is_valid(row) { values.value(row) } else { &[] };
+                    *by_key.entry((slot, values)).or_insert_with(|| {
+                        let bucket = self.bucket_of(time, values, now);
                         groups.push(Group { bucket, rows: Vec::new() });
-                        by_key.insert(key.clone(), groups.len() - 1);
                         groups.len() - 1
                     })
                 }
@@ -101,10 +94,10 @@ impl Router {
 
     fn bucket_of(&self, time: Micros, values: &[u8], now: Micros) -> Result<Arc<Bucket>, String> {
         let each: Vec<_> =
-            values.split(|byte| *byte == VALUE_END).map(String::from_utf8_lossy).collect();
+            values.split(|byte| *byte == BETWEEN_VALUES).map(String::from_utf8_lossy).collect();
         let local = self.zone.to_datetime(timestamp_of(time));
         let directory = self.template.directory(local, &each)?;
-        if !values.is_empty() {
+        if !self.columns.is_empty() {
             self.new_values.admit(values, now)?;
         }
         let span_end = self.template.span_end(local, &self.zone);
@@ -113,4 +106,29 @@ impl Router {
 }
 
 /// No UTF-8 text has this byte.
-const VALUE_END: u8 = 0xFF;
+const BETWEEN_VALUES: u8 = 0xFF;
+
+/// Each row's values as text, a null as none. One column of strings already is that.
+fn joined_values(fields: &[&ArrayRef], rows: usize) -> BinaryArray {
+    if let [field] = fields
+        && let Some(strings) = field.as_string_opt::<i32>()
+    {
+        return strings.clone().into();
+    }
+    if fields.is_empty() {
+        return BinaryArray::new_null(rows);
+    }
+    let texts: Vec<CellText> = fields.iter().map(|field| CellText::new(field)).collect();
+    let (mut bytes, mut ends) = (Vec::new(), vec![0]);
+    for row in 0..rows {
+        for (field, text) in fields.iter().zip(&texts) {
+            if field.is_valid(row) {
+                text.write(row, &mut bytes);
+            }
+            bytes.push(BETWEEN_VALUES);
+        }
+        bytes.pop();
+        ends.push(bytes.len() as i32);
+    }
+    BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), None)
+}

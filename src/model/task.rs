@@ -13,6 +13,13 @@ impl<T: Send + 'static> Task<T> {
         Self(receiver)
     }
 
+    /// For a job that is done sooner than the pool can be woken.
+    pub fn run_here(job: impl FnOnce() -> T) -> Self {
+        let (sender, receiver) = sync_channel(1);
+        let _ = sender.send(Ok(job()));
+        Self(receiver)
+    }
+
     /// A job's panic goes on here, where it ends one pipeline. On the pool it would end the process.
     pub fn wait(self) -> T {
         self.0.recv().expect("the pool always answers").unwrap_or_else(|panic| resume_unwind(panic))

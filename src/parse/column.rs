@@ -11,6 +11,9 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use crate::model::{ColumnType, parse_boolean, parse_decimal};
 
+/// Text up to this long is copied with one fixed-size move: `memcpy` branches on the length.
+const SHORT_BYTES: usize = 64;
+
 pub struct ColumnBuilder {
     pub kind: ColumnType,
     is_set: Vec<bool>,
@@ -19,7 +22,8 @@ pub struct ColumnBuilder {
     decimals: Vec<i128>,
     /// A leading zero, then where each row's text ends: zero again for a null, until the end.
     ends: Vec<i32>,
-    text: String,
+    /// Whole strings, end to end.
+    text: Vec<u8>,
     last_start: usize,
 }
 
@@ -47,10 +51,18 @@ impl ColumnBuilder {
         self.is_set[row]
     }
 
+    /// It is quicker if `text` is a part of `block`, which it need not be.
     #[inline(always)]
-    pub fn set_text(&mut self, row: usize, text: &str) {
+    pub fn set_text(&mut self, row: usize, text: &str, block: &[u8]) {
         self.last_start = self.text.len();
-        self.text.push_str(text);
+        let at = text.as_ptr().addr().wrapping_sub(block.as_ptr().addr());
+        match block.get(at..).and_then(<[u8]>::first_chunk::<SHORT_BYTES>) {
+            Some(padded) if text.len() <= SHORT_BYTES => {
+                self.text.extend_from_slice(padded);
+                self.text.truncate(self.last_start + text.len());
+            }
+            _ => self.text.extend_from_slice(text.as_bytes()),
+        }
         self.ends[row + 1] = self.text.len() as i32;
         self.is_set[row] = true;
     }
@@ -94,7 +106,7 @@ impl ColumnBuilder {
 
     fn set_within(&mut self, row: usize, text: &str, chars_max: usize) -> Option<()> {
         (text.len() <= chars_max || text.chars().count() <= chars_max)
-            .then(|| self.set_text(row, text))
+            .then(|| self.set_text(row, text, &[]))
     }
 
     /// Takes back the last row.
@@ -115,7 +127,7 @@ impl ColumnBuilder {
     /// Makes room for text at the rate so far, `done` bytes into a block of `total`.
     pub fn extrapolate(&mut self, done: usize, total: usize) {
         let expected = self.text.len() * total / done.max(1);
-        self.text.reserve_exact((expected + expected / 8).min(total));
+        self.text.reserve_exact((expected + expected / 8).min(total) + SHORT_BYTES);
     }
 
     pub fn finish(mut self, rows: usize) -> ArrayRef {
@@ -174,7 +186,7 @@ fn narrowed<T: ArrowPrimitiveType>(
 fn texts(
     kind: ColumnType,
     mut ends: Vec<i32>,
-    text: String,
+    text: Vec<u8>,
     nulls: Option<NullBuffer>,
 ) -> ArrayRef {
     if nulls.is_some() {
@@ -184,11 +196,11 @@ fn texts(
             *end = last;
         }
     }
-    let (offsets, values) = (OffsetBuffer::new(ends.into()), text.into_bytes().into());
+    let (offsets, values) = (OffsetBuffer::new(ends.into()), text.into());
     if kind == ColumnType::Binary {
         return Arc::new(BinaryArray::new(offsets, values, nulls));
     }
-    // SAFETY: the values were a `String` and each offset was its length at some time, so every
+    // SAFETY: the values are whole strings and each offset was the end of one, so every
     // value is UTF-8 and in bounds. There are as many nulls as rows.
     Arc::new(unsafe { StringArray::new_unchecked(offsets, values, nulls) })
 }

@@ -115,7 +115,7 @@ impl<'a> Job<'a> {
             valid_text: simdutf8::basic::from_utf8(&lines.text).ok(),
             constants: plan.constants.iter().filter_map(value).collect(),
             reader: settings.format.reader(plan, &block.dialect),
-            row: Row::new(plan, &settings.time.format, clock, lines.lines.len()),
+            row: Row::new(plan, &settings.time.format, clock, lines),
             times: Vec::with_capacity(lines.lines.len()),
             spans: Vec::with_capacity(lines.lines.len()),
             rejects: Vec::new(),

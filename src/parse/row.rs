@@ -5,6 +5,7 @@ use std::fmt::Write;
 use arrow_array::ArrayRef;
 
 use super::column::ColumnBuilder;
+use super::lines::Lines;
 use super::plan::{NOT_TIME, Plan, Target};
 use super::scan::{excerpt, find_special};
 use super::time::{Clock, DAY, Previous, Stamp, StampReader, TimeFormat};
@@ -16,6 +17,8 @@ pub const NULL_WORDS: [&str; 10] =
 
 pub struct Row<'a> {
     plan: &'a Plan,
+    /// The text that most values are cut from.
+    block: &'a [u8],
     columns: Vec<ColumnBuilder>,
     /// The number of the row being written.
     index: usize,
@@ -35,14 +38,15 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn new(plan: &'a Plan, format: &'a TimeFormat, clock: Clock<'a>, rows_max: usize) -> Self {
+    pub fn new(plan: &'a Plan, format: &'a TimeFormat, clock: Clock<'a>, lines: &'a Lines) -> Self {
         Self {
             plan,
+            block: &lines.text,
             columns: plan
                 .schema
                 .columns
                 .iter()
-                .map(|column| ColumnBuilder::new(column.kind, rows_max))
+                .map(|column| ColumnBuilder::new(column.kind, lines.lines.len()))
                 .collect(),
             index: 0,
             clock,
@@ -97,7 +101,7 @@ impl<'a> Row<'a> {
         if column.is_set(self.index) {
             false
         } else if column.kind == ColumnType::String {
-            column.set_text(self.index, text);
+            column.set_text(self.index, text, self.block);
             true
         } else {
             self.convert(index, text, null_words)
@@ -232,7 +236,7 @@ impl<'a> Row<'a> {
         {
             extra.replace_range(..1, "{");
             extra.push('}');
-            self.columns[index].set_text(self.index, extra);
+            self.columns[index].set_text(self.index, extra, &[]);
             extra.clear();
         }
         if time.is_some() {

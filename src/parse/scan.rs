@@ -45,6 +45,19 @@ pub fn find_by(bytes: &[u8], mut from: usize, class: impl Fn(u8) -> bool + Copy)
     (found != 0).then(|| from + found.trailing_zeros() as usize)
 }
 
+/// The same for the end of a longer value. Its length decides a branch only every 48 bytes.
+#[inline(always)]
+pub fn find_far(bytes: &[u8], mut from: usize, class: impl Fn(u8) -> bool + Copy) -> Option<usize> {
+    while let Some([a, b, c]) = bytes.get(from..from + 48).map(|window| window.as_chunks().0) {
+        let [a, b, c] = [mask(a, class), mask(b, class), mask(c, class)].map(u64::from);
+        match a | b << 16 | c << 32 {
+            0 => from += 48,
+            found => return Some(from + found.trailing_zeros() as usize),
+        }
+    }
+    find_by(bytes, from, class)
+}
+
 #[inline(always)]
 pub fn find(bytes: &[u8], from: usize, wanted: u8) -> Option<usize> {
     find_by(bytes, from, |byte| byte == wanted)
@@ -53,7 +66,7 @@ pub fn find(bytes: &[u8], from: usize, wanted: u8) -> Option<usize> {
 /// The first quote, backslash or control character: where the plain text of a string ends.
 #[inline(always)]
 pub fn find_special(bytes: &[u8], from: usize) -> Option<usize> {
-    find_by(bytes, from, |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '))
+    find_far(bytes, from, |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '))
 }
 
 /// The first quote that no backslash escapes.

@@ -19,6 +19,7 @@ use crate::tail::{Change, Step};
 /// The source bytes of one transaction. One group is being refined while the last is written.
 const GROUP_BYTES: usize = 6 << 20;
 const GROUP_STEPS_MAX: usize = 1024;
+const POOLED_BYTES_MIN: usize = 32 << 10;
 /// One pipeline at a time reads a backlog: it keeps the whole pool busy anyway.
 static BACKLOGS: Turns = Turns::new(1);
 const BACKLOG_BYTES: u64 = 256 << 10;
@@ -139,8 +140,9 @@ impl<'a> Round<'a> {
             let result = block.map(|block| {
                 bytes += block.bytes.len();
                 self.bytes += block.bytes.len() as u64;
-                let plan = self.plan.clone();
-                Task::spawn(move || plan.entry(block, Previous::Unknown, watermark))
+                let (plan, is_small) = (self.plan.clone(), block.bytes.len() < POOLED_BYTES_MIN);
+                let refine = move || plan.entry(block, Previous::Unknown, watermark);
+                if is_small { Task::run_here(refine) } else { Task::spawn(refine) }
             });
             pending.push(Pending {
                 result,

@@ -6,6 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt32Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
+use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
 const VALUES_MAX: usize = 2048;
@@ -26,24 +27,23 @@ impl Sample {
     /// Leaves out nulls. The column is not boolean.
     pub fn of(batches: &[RecordBatch], column: usize) -> Self {
         let mut sample = Self::default();
-        let mut seen = Vec::new();
+        let mut counts: HashMap<u64, u32> = HashMap::default();
+        counts.reserve(batches.iter().map(RecordBatch::num_rows).sum::<usize>().min(VALUES_MAX));
         for array in batches.iter().map(|rows| rows.column(column)) {
-            if seen.len() == VALUES_MAX {
+            if sample.values == VALUES_MAX {
                 break;
             }
-            visit_values(array, VALUES_MAX - seen.len(), |value| {
-                seen.push((FixedState::default().hash_one(value), value.len()));
+            visit_values(array, VALUES_MAX - sample.values, |value| {
+                let count = counts.entry(FixedState::default().hash_one(value)).or_default();
+                *count += 1;
+                sample.values += 1;
+                sample.distinct_bytes += if *count == 1 { value.len() } else { 0 };
                 let room = TRIAL_BYTES - sample.head.len();
                 sample.head.extend_from_slice(&value[..value.len().min(room)]);
             });
         }
-        seen.sort_unstable();
-        for equal in seen.chunk_by(PartialEq::eq) {
-            sample.distinct_bytes += equal[0].1;
-            sample.distinct += 1;
-            sample.singles += usize::from(equal.len() == 1);
-        }
-        Self { values: seen.len(), ..sample }
+        let singles = counts.values().filter(|count| **count == 1).count();
+        Self { distinct: counts.len(), singles, ..sample }
     }
 
     pub fn recurs(&self, share_min: f64) -> bool {

@@ -2,7 +2,7 @@
 //! text that follows it.
 
 use super::{Field, Row};
-use crate::parse::scan::{Literal, excerpt, find, find_by, skip};
+use crate::parse::scan::{Literal, excerpt, find, find_far, skip};
 
 /// The parts of `GET /path HTTP/1.1`, as field names.
 pub const REQUEST_PARTS: [&str; 3] = ["method", "path", "protocol"];
@@ -153,7 +153,7 @@ impl Step {
         has_escapes: &mut bool,
     ) -> Option<usize> {
         loop {
-            let at = find_by(bytes, from, |byte| (byte == b'"') | (byte == b'\\'))?;
+            let at = find_far(bytes, from, |byte| (byte == b'"') | (byte == b'\\'))?;
             if bytes[at] == b'\\' {
                 *has_escapes = true;
                 from = at + 2;
