@@ -17,7 +17,7 @@ use crate::spool::{Entry, Spool};
 use crate::tail::{Change, Step};
 
 /// The source bytes of one transaction. One group is being refined while the last is written.
-const GROUP_BYTES: usize = 6 << 20;
+const GROUP_BYTES: usize = 4 << 20;
 const GROUP_STEPS_MAX: usize = 1024;
 const POOLED_BYTES_MIN: usize = 32 << 10;
 /// One pipeline at a time reads a backlog: it keeps the whole pool busy anyway.

@@ -16,7 +16,7 @@ use crate::model::{Result, lock};
 const HEADROOM_BYTES: u64 = 1 << 20;
 /// Touching one page can map this much: the kernel maps the whole of a large cache folio.
 const REGION_BYTES: usize = 2 << 20;
-const MAPPED_REGIONS_MAX: usize = 3;
+const MAPPED_REGIONS_MAX: usize = 2;
 
 pub(super) struct Disk {
     file: File,

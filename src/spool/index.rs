@@ -12,9 +12,6 @@ use crate::model::{Bucket, Micros, Result, Totals};
 /// The sequence number of the bucket's first chunk, so never used twice.
 pub type BucketId = u64;
 
-/// Keys read between two releases of mapped pages; the kernel maps 64 KiB around each fault.
-const KEYS_PER_RELEASE: usize = 256;
-
 #[derive(Clone, Debug)]
 pub struct BucketState {
     pub id: BucketId,
@@ -63,12 +60,11 @@ impl BucketState {
         disk: &Disk,
     ) -> Result<Option<Self>> {
         let mut state = None;
-        for (count, chunk) in (1..).zip(tables.chunks_of(txn, id, 0..u64::MAX)?) {
+        for chunk in tables.chunks_of(txn, id, 0..u64::MAX)? {
             let (key, value) = chunk?;
             state.get_or_insert_with(|| Self::empty(&key, bucket.clone())).add(&key, value.len());
-            if count % KEYS_PER_RELEASE == 0 {
-                disk.release_pages();
-            }
+            // A key lies near its value, which is not read.
+            disk.note_read(&value[..0]);
         }
         let sealed = tables.sealed.get(txn, &id)?.is_some();
         Ok(state.map(|state| Self { sealed, ..state }))

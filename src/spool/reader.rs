@@ -110,7 +110,7 @@ impl Spool {
             let first = self.tables.chunks_of(&txn, bucket, 0..end)?.next();
             let Some((key, value)) = first.transpose()? else { return Ok(None) };
             if checked(&key, value).is_some() {
-                self.disk.note_read(value);
+                self.disk.release_pages();
                 let missing = || Error::suspect("a chunk names a layout that is not in the spool");
                 let layout = self.tables.layouts.get(&txn, &key.layout)?.ok_or_else(missing)?;
                 return from_json(layout).map(Some);
