@@ -17,10 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from bench import Bench, checked, expected, parts
 from harness import Argument, Logferry, Process, flags
+from harness_logs import backdate
 from harness_servers import port_block
 from inputs import Input, plain
 from measure import MIB, Cost, measure_logferry, wait_until_quiet
-from throughput import ACCESS_JOB, JOBS, TEXT_JOB
+from throughput import ACCESS_JOB, COMMANDS, JOBS, TEXT_JOB
 
 
 def pipeline(source: Input, to: object) -> dict[str, object]:
@@ -36,6 +37,7 @@ def tenfold(source: Input, directory: Path) -> Input:
         for _ in range(10):
             with source.path.open("rb") as original:
                 shutil.copyfileobj(original, copies, MIB)
+    backdate(Path(copies.name))
     return replace(source, path=Path(copies.name))
 
 
@@ -96,7 +98,12 @@ def memory(bench: Bench) -> None:
     for job in JOBS:
         bench.report.row(f"{job}, {bench.records * 10:,} records", partial(ten_times, job))
     shards = min(2500, bench.quarter // 40)
-    bench.report.row(f"{shards * 4:,} open buckets", lambda: bench.ship(inputs.sharded(bench.quarter, shards)).cells())
+    bench.report.row(
+        f"{shards * 4:,} open buckets, over four hours",
+        lambda: bench.ship(inputs.sharded(bench.quarter, shards)).cells(),
+    )
+    at_once = partial(inputs.sharded, bench.quarter, shards * 4, "year=%Y")
+    bench.report.row(f"{shards * 4:,} open buckets, all growing at once", lambda: bench.ship(at_once()).cells())
     bench.report.row(f"20 pipelines of {bench.records // 10:,} records", twenty_pipelines)
     bench.report.row("A full spool", full_spool)
 
@@ -112,11 +119,15 @@ def latency_cells(run: Callable[[], Cost]) -> list[str]:
 
 
 def latency(bench: Bench) -> None:
-    """`ship` of a 100-line file"""
+    """a 100-line file"""
     note = f"100 records over four hours, with a new state directory. The median of {LATENCY_RUNS} runs."
-    bench.report.table("A small file", note, "Job", *LATENCY_HEADINGS)
-    for name, job in JOBS.items():
-        bench.report.row(name, partial(latency_cells, partial(bench.ship, job(100))))
+    bench.report.table("A small file", note, "Job", "Command", *LATENCY_HEADINGS)
+
+    def cells(job: str, command: str) -> list[str]:
+        return [command, *latency_cells(partial(bench.ship, JOBS[job](100), once=COMMANDS[command]))]
+
+    for job, command in itertools.product(JOBS, COMMANDS):
+        bench.report.row(job, partial(cells, job, command))
 
 
 def commands(bench: Bench) -> None:

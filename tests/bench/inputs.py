@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from harness_logs import cached, generated
+from harness_logs import backdate, cached, generated
 
 Event = dict[str, Any]
 Keys = Mapping[str, object]
@@ -185,23 +185,21 @@ def unordered(count: int) -> Input:
     return derive("unordered", Input(two_days, two_days, {"parser": "nginx"}), shuffle)
 
 
-def sharded(count: int, shards: int) -> Input:
-    """Records that take turns among `shards` buckets in each hour."""
+def sharded(count: int, shards: int, by_time: str = "dt=%Y-%m-%d/hour=%H") -> Input:
+    """Records that take turns among `shards` buckets in each time span."""
 
     def lines(events: Iterator[Event]) -> Iterator[str]:
         return (to_json(event | {"app": f"app{n % shards}"}) for n, event in enumerate(events))
 
-    return rewritten(
-        f"shards{shards}", count, lines, bucket="dt=%Y-%m-%d/hour=%H/app={app}", max_buckets=str(shards), **JSON
-    )
+    return rewritten(f"shards{shards}", count, lines, bucket=by_time + "/app={app}", max_buckets=str(shards), **JSON)
 
 
 def split(source: Input, files: int, directory: Path) -> Input:
     lines = source.path.read_bytes().splitlines(keepends=True)
     for n in range(files):
-        (directory / f"app{n}.log").write_bytes(
-            b"".join(lines[len(lines) * n // files : len(lines) * (n + 1) // files])
-        )
+        path = directory / f"app{n}.log"
+        path.write_bytes(b"".join(lines[len(lines) * n // files : len(lines) * (n + 1) // files]))
+        backdate(path)
     return replace(source, path=directory / "*.log")
 
 

@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help="default: all of them")
     parser.add_argument("--records", type=int, default=2_000_000, help="the headline size; others follow from it")
-    parser.add_argument("--repeat", type=int, default=2, help="runs of each side of a comparison (default: 2)")
+    parser.add_argument("--repeat", type=int, default=5, help="runs of each side of a comparison (default: 5)")
     parser.add_argument("--seconds", type=float, default=30, help="of each case of `following` (default: 30)")
     parser.add_argument("--only", default="", metavar="TEXT", help="only the rows whose first cell holds TEXT")
     parser.add_argument("--scratch", type=Path, default=CACHE, metavar="DIR", help="a directory on the disk to test")

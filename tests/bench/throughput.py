@@ -1,6 +1,7 @@
 """The groups that time shipping a file from end to end."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,19 +20,19 @@ JOBS: dict[str, Callable[[int], Input]] = {
 }
 TEXT_JOB, ACCESS_JOB, JSON_JOB = JOBS
 PEER_HEADINGS = ("Job", "Program", *Cost.HEADINGS, "Peer's CPU / logferry's")
-RATE_HEADINGS = ("MB per CPU s", *Cost.HEADINGS)
-
-
-def rate(size: int, cost: Cost) -> str:
-    return f"{size / 1e6 / cost.cpu_s:.0f}"
+COMMANDS = {"`ship`": False, "`run --once`": True}
+RATE_HEADINGS = ("MB per CPU s", "Peak RSS MiB", "Output MiB")
+RATE_NOTE = "Rates are of input, by `ship` / by `run --once`, one run of each."
 
 
 def rate_cells(bench: Bench, make: Callable[[], Input], **keys: object) -> list[str]:
     source = make().using(**keys)
     # A source that is many files, or compressed, counts for what it holds.
     size = (source.origin if source.verbatim else source.path).stat().st_size
-    cost = bench.ship(source)
-    return [rate(size, cost), *cost.cells()]
+    infers_columns = source.keys.get("parser") == "json" and "columns" not in source.keys  # only `ship` does
+    costs = [bench.ship(source, once=once) for once in COMMANDS.values() if not (once and infers_columns)]
+    rates = " / ".join(f"{size / 1e6 / cost.cpu_s:.0f}" for cost in costs)
+    return [rates, f"{max(cost.rss_mib for cost in costs):.0f}", f"{costs[0].output_bytes / MIB:.1f}"]
 
 
 def side_by_side(bench: Bench, job: str, name: str, peer: Callable[[], Cost], remote: Remote | None = None) -> None:
@@ -77,7 +78,7 @@ def parsers(bench: Bench) -> None:
     def cells(make: Callable[[], Input]) -> list[str]:
         return [rate_cells(bench, make, format=name)[0] for name in formats]
 
-    note = f"MB of input per CPU second, from file to committed part, on {bench.quarter:,} records."
+    note = f"MB per CPU second, from file to committed part, on {bench.quarter:,} records. {RATE_NOTE}"
     bench.report.table("Parsers and formats", note, "Parser", *(f"To {name}" for name in formats))
     for name, make in inputs.parsers(bench.quarter).items():
         bench.report.row(name, partial(cells, make))
@@ -85,7 +86,8 @@ def parsers(bench: Bench) -> None:
 
 def formats(bench: Bench) -> None:
     """every format with every compression"""
-    bench.report.table("Formats and compression", f"{bench.quarter:,} JSON records.", "Output", *RATE_HEADINGS)
+    note = f"{bench.quarter:,} JSON records. {RATE_NOTE}"
+    bench.report.table("Formats and compression", note, "Output", *RATE_HEADINGS)
     events = partial(plain, "json", bench.quarter, **JSON)
     for name in ("text", "jsonl", "tsv", "parquet"):
         for codec in ("none", "gzip", "zstd", *(["snappy"] if name == "parquet" else [])):
@@ -94,7 +96,8 @@ def formats(bench: Bench) -> None:
 
 def encodings(bench: Bench) -> None:
     """input that is not UTF-8"""
-    bench.report.table("Encodings", f"{bench.quarter:,} JSON records to Parquet.", "Encoding", *RATE_HEADINGS)
+    note = f"{bench.quarter:,} JSON records to Parquet. {RATE_NOTE}"
+    bench.report.table("Encodings", note, "Encoding", *RATE_HEADINGS)
     for label in ("utf-8", "utf-16le", "gbk", "shift_jis", "windows-1252"):
         bench.report.row(label, partial(rate_cells, bench, partial(inputs.encoded, label, bench.quarter)))
 
@@ -118,20 +121,20 @@ QUERIES = {
 def sql(bench: Bench) -> None:
     """what a query adds"""
 
-    def cells(query: str, dropped: str) -> list[str]:
+    def cells(query: str, dropped: str, command: str) -> list[str]:
         source = plain("json", bench.quarter, **JSON)
         everything = expected(source)
         kept = everything.filter(pc.invert(pc.match_substring(everything["record"], dropped)))
-        without, cost = bench.best(
-            partial(bench.ship, source), partial(bench.ship, source.using(sql=query), records=kept)
-        )
+        ship = partial(bench.ship, once=COMMANDS[command])
+        without, cost = bench.best(partial(ship, source), partial(ship, source.using(sql=query), records=kept))
         added = cost.cpu_s / without.cpu_s - 1
-        return [f"{len(kept) / len(everything):.0%}", f"{without.cpu_s:.2f}", f"{cost.cpu_s:.2f}", f"{added:+.0%}"]
+        share = len(kept) / len(everything)
+        return [command, f"{share:.0%}", f"{without.cpu_s:.2f}", f"{cost.cpu_s:.2f}", f"{added:+.0%}"]
 
     note = f"{bench.quarter:,} JSON records to Parquet, best of {bench.repeat}."
-    bench.report.table("SQL", note, "Query", "Rows kept", "CPU s without", "CPU s with", "Added")
-    for name, (query, dropped) in QUERIES.items():
-        bench.report.row(name, partial(cells, query, dropped))
+    bench.report.table("SQL", note, "Query", "Command", "Rows kept", "CPU s without", "CPU s with", "Added")
+    for name, command in itertools.product(QUERIES, COMMANDS):
+        bench.report.row(name, partial(cells, *QUERIES[name], command))
 
 
 def destinations(bench: Bench) -> None:
@@ -143,19 +146,17 @@ def destinations(bench: Bench) -> None:
         "MinIO": partial(Minio.running, "LOGFERRY_TEST_MINIO"),
     }
 
-    def cells(job: str, remote: Remote | None, once: bool) -> list[str]:
-        return [
-            job,
-            "`run --once`" if once else "`ship`",
-            *bench.ship(JOBS[job](bench.records), remote, once=once).cells(),
-        ]
+    def cells(job: str, remote: Remote | None) -> list[str]:
+        costs = [bench.ship(JOBS[job](bench.records), remote, once=once) for once in COMMANDS.values()]
+        return [job, *(f"{cost.cpu_s:.2f}" for cost in costs), f"{max(cost.rss_mib for cost in costs):.0f}"]
 
-    note = f"{bench.records:,} records. The servers share the machine, which shows in wall time but not in CPU."
-    bench.report.table("Destinations", note, "Destination", "Job", "Command", *Cost.HEADINGS)
+    note = f"{bench.records:,} records, one run of each, with the servers on the same cores."
+    headings = ("Destination", "Job", *(f"CPU s by {command}" for command in COMMANDS), "Peak RSS MiB")
+    bench.report.table("Destinations", note, *headings)
     for name in filter(bench.report.wants, servers):
         with servers[name]() as remote:
-            for job, once in ((TEXT_JOB, False), (JSON_JOB, True)):
-                bench.report.row(name, partial(cells, job, remote, once))
+            for job in TEXT_JOB, JSON_JOB:
+                bench.report.row(name, partial(cells, job, remote))
 
 
 def odd(bench: Bench) -> None:
@@ -180,7 +181,7 @@ def odd(bench: Bench) -> None:
         "5,000 small files": many_files,
         "Gzipped input": partial(rate_cells, bench, lambda: inputs.gzipped(access())),
     }
-    note = f"About {count * 250 / MIB:.0f} MiB each, to Parquet unless stated."
+    note = f"About {count * 250 / MIB:.0f} MiB each, to Parquet unless stated. {RATE_NOTE}"
     bench.report.table("Odd inputs", note, "Input", *RATE_HEADINGS)
     for name, cells in cases.items():
         bench.report.row(name, cells)

@@ -2,6 +2,7 @@
 
 import fcntl
 import itertools
+import os
 import sys
 import threading
 import time
@@ -16,6 +17,11 @@ import genlogs
 from harness import CACHE, run, wait_for
 
 
+def backdate(path: Path) -> None:
+    """Spares a file that was just written the wait to see whether its last record is finished."""
+    os.utime(path, (time.time() - 10,) * 2)
+
+
 def cached(name: str, create: Callable[[Path], object]) -> Path:
     """A read-only file in the cache, made by `create` the first time that anyone asks for it."""
     directory = CACHE / f"logs-{zlib.crc32(Path(genlogs.__file__).read_bytes()):08x}"
@@ -27,6 +33,7 @@ def cached(name: str, create: Callable[[Path], object]) -> Path:
             unfinished.unlink(missing_ok=True)
             create(unfinished)
             unfinished.chmod(0o444)
+            backdate(unfinished)
             unfinished.rename(path)
     return path
 
