@@ -22,7 +22,7 @@ def test_a_stored_state_opens_and_drains(binary, tmp_path, name):
 
     assert "fixture" in logferry("hosts", "/mnt/text")
     assert "damaged" not in logferry("hosts", "/mnt/text")
-    assert logferry("spool", "verify").count(" 0 damaged") == 2
+    assert logferry("spool", "verify").count(" 0 damaged") == 4
     logferry("run", "--once")
 
     assert_delivered(tmp_path / "text", tmp_path / "all.log")
@@ -33,8 +33,9 @@ def test_a_stored_state_opens_and_drains(binary, tmp_path, name):
             assert rows[record["rid"]][column] == record.get(column)
     (rejects,) = (tmp_path / "typed/_logferry/rejects").rglob("part-*")
     assert json.loads(gzip.decompress(rejects.read_bytes()))["record"] == "not json"
-    assert logferry("audit", "--deep").count("= 400 committed + 0 spooled") == 2
-    assert [pipeline["totals"]["reuploads"] for pipeline in json.loads(logferry("status", "--json"))["pipelines"]] == [
-        1,
-        1,
-    ]
+    bulk = (tmp_path / "bulk.jsonl").read_bytes()
+    assert [gzip.decompress(part.read_bytes()) for part in (tmp_path / "deflated/all").iterdir()] == [bulk]
+    assert pyarrow.dataset.dataset(tmp_path / "keyed").to_table().to_pylist() == [*map(json.loads, bulk.splitlines())]
+    assert logferry("audit", "--deep").count("= 400 committed + 0 spooled") == 4
+    pipelines = json.loads(logferry("status", "--json"))["pipelines"]
+    assert {it["name"] for it in pipelines if it["totals"]["reuploads"] == 1} == {"text", "typed"}

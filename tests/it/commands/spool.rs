@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::read_to_string;
 
 use super::PIPELINE;
 use crate::support::{Scratch, numbered, sorted};
@@ -76,6 +77,63 @@ fn a_sealed_part_is_settled_at_its_old_url_and_holds_up_no_other_bucket() {
         (sorted(&numbered(0..3)), sorted(&numbered(60..61)))
     );
     assert_eq!(scratch.parts("out/_logferry/staging"), [""; 0]);
+}
+
+#[test]
+fn a_failure_in_the_midst_of_a_batch_leaves_only_its_own_part_in_doubt() {
+    let scratch = Scratch::new();
+    scratch.configure(&format!("{PIPELINE}bucket = '%M'\n"));
+    scratch.append("a.log", &numbered(0..40));
+    scratch.append("out/05", "in the way of the rename");
+    scratch.expect("run --once -c c.toml", 1, &["Shipped 39 records", "1 record kept"]);
+    fs::remove_file(scratch.path("out/05")).unwrap();
+    scratch.run("run --once -c c.toml", 0);
+    assert_eq!(scratch.lines("out"), sorted(&numbered(0..40)));
+    assert_eq!(scratch.parts("out/_logferry/staging"), [""; 0]);
+    let spool = logferry::spool::Spool::open(&scratch.path("state/pipelines/app"), 0).unwrap();
+    let ledger = spool.ledger(None).unwrap();
+    assert!(ledger.iter().all(|part| (part.reuploads > 0) == part.path.starts_with("05/")));
+}
+
+#[test]
+fn text_that_was_spooled_deflated_keeps_its_order_in_a_part_of_any_compression() {
+    let text = numbered(0..90_010);
+    for compression in ["gzip", "zstd", "none"] {
+        let scratch = Scratch::new();
+        for numbers in [0..3, 3..60_000, 60_000..60_005, 60_005..90_000, 90_000..90_010] {
+            scratch.append("a.log", &numbered(numbers));
+            spool_only(&scratch, PIPELINE);
+        }
+        let spooled = scratch.path("state/pipelines/app/data.mdb").metadata().unwrap().len();
+        assert!(spooled < text.len() as u64 / 3, "{spooled} bytes");
+
+        scratch.configure(&format!("{PIPELINE}compression = '{compression}'\n"));
+        scratch.expect("run --once -c c.toml", 0, &["90,010 records", "in 1 part"]);
+        let file = fs::File::open(scratch.path("out").join(&scratch.parts("out")[0])).unwrap();
+        let part = match compression {
+            "gzip" => read_to_string(flate2::read::GzDecoder::new(file)),
+            "zstd" => read_to_string(zstd::Decoder::new(file).unwrap()),
+            _ => read_to_string(file),
+        };
+        assert!(part.unwrap() == text, "{compression}");
+        scratch.expect("audit --deep -c c.toml", 0, &["0 at fault"]);
+    }
+}
+
+#[test]
+fn recurring_strings_that_were_spooled_for_parquet_can_go_into_lines() {
+    let scratch = Scratch::new();
+    let config =
+        format!("{PIPELINE}parser = 'json'\ncolumns = 'n int, s string'\nbucket = 'all'\n");
+    let value = |n: usize| ["\"a\\tb\"", "null", "\"\"", "\"é\""][n % 4];
+    let line = |n| format!("{{\"n\":{n},\"s\":{}}}\n", value(n));
+    for numbers in [0..5, 5..1000, 1000..1003] {
+        scratch.append("a.log", &numbers.map(line).collect::<String>());
+        spool_only(&scratch, &config);
+    }
+    scratch.configure(&format!("{config}format = 'jsonl'\n"));
+    scratch.expect("run --once -c c.toml", 0, &["in 1 part"]);
+    assert_eq!(scratch.lines("out"), sorted(&(0..1003).map(line).collect::<String>()));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{BinaryArray, Int64Array, RecordBatch};
+use arrow_array::{ArrayRef, BinaryArray, DictionaryArray, Int64Array, RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
 use bytes::Bytes;
 use logferry::model::{
@@ -94,6 +94,27 @@ fn a_dictionary_that_stops_paying_loses_no_value() {
     let batches = [(3000, 5), (220_000, u64::MAX)]
         .map(|(rows, distinct)| random_rows(&schema, rows, distinct, &mut rng));
     round_trip(&snappy(), &schema, &batches);
+}
+
+#[test]
+fn strings_may_come_as_dictionaries_in_some_batches() {
+    let (schema, mut rng): (Schema, _) = ("s string, b binary".parse().unwrap(), seeded());
+    for distinct in [20, u64::MAX] {
+        let batches = [0; 3].map(|_| random_rows(&schema, 3000, distinct, &mut rng));
+        let keyed = |rows: &RecordBatch| {
+            let column = |(name, values): (&str, &ArrayRef)| {
+                let keys = UInt32Array::new((0..3000).collect(), values.nulls().cloned());
+                (name.to_owned(), Arc::new(DictionaryArray::new(keys, values.clone())) as ArrayRef)
+            };
+            RecordBatch::try_from_iter(schema.names().zip(rows.columns()).map(column)).unwrap()
+        };
+        let mixed = [keyed(&batches[0]), batches[1].clone(), keyed(&batches[2])];
+        let footer = assert_holds(encode_rows(&snappy(), &schema, &mixed), &batches);
+        assert_eq!(
+            footer.row_group(0).column(0).dictionary_page_offset().is_some(),
+            distinct == 20
+        );
+    }
 }
 
 #[test]

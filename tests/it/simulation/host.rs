@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
 
 use logferry::commit::{Committer, OpenStore, Outcome, Protocol, RollPolicy, Situation, Target};
+use logferry::encode::deflate_ahead;
 use logferry::fleet::{Progress, Reporter};
 use logferry::model::{
     Bucket, Compression, CursorChange, Encoding, Format, MINUTE, Micros, ParquetTimestamps, SECOND,
@@ -16,6 +17,12 @@ use super::store::{Crash, FaultyStore, Shared};
 
 pub const SPAN: Micros = 10 * MINUTE;
 pub const LATENESS: Micros = MINUTE;
+const PLAIN_TEXT: Encoding = Encoding {
+    format: Format::Text,
+    compression: Compression::None,
+    level: None,
+    timestamps: ParquetTimestamps::Int64,
+};
 
 #[derive(Clone)]
 pub struct Record {
@@ -158,16 +165,10 @@ impl Host {
         let root = Location::parse(&self.root).unwrap();
         let reporter =
             Reporter::new(open_store(&root).unwrap(), spool.clone(), &self.name, "logs", LATENESS);
-        let encoding = Encoding {
-            format: Format::Text,
-            compression: Compression::None,
-            level: None,
-            timestamps: ParquetTimestamps::Int64,
-        };
         let target = Target {
             root,
             rejects: None,
-            encoding: Some(encoding),
+            encoding: Some(PLAIN_TEXT),
             host: self.name.clone(),
             duties: self.duties.clone(),
         };
@@ -204,7 +205,11 @@ fn spool_next(
     let format = if lock(world).random.u8(..8) == 0 { Format::Jsonl } else { Format::Text };
     let layout = Arc::new(Layout::new(format, Schema::default()));
     let entry = |(record, next): (&Record, usize)| {
-        let bytes = format!("{} {}\n", record.id, "x".repeat(record.padding)).into_bytes();
+        let line = format!("{} {}\n", record.id, "x".repeat(record.padding)).into_bytes();
+        let (full_bytes, mut bytes) = (line.len() as u32, Vec::new());
+        let gzip = Encoding { compression: Compression::Gzip, ..PLAIN_TEXT };
+        let is_deflated = next.is_multiple_of(4) && deflate_ahead(&gzip, &line, &mut bytes);
+        let bytes = if is_deflated { bytes } else { line };
         let span_end = Some((record.time / SPAN + 1) * SPAN);
         let bucket = Arc::new(Bucket { directory: record.directory(), rejects: false, span_end });
         Entry {
@@ -215,8 +220,8 @@ fn spool_next(
                 bucket,
                 layout: layout.clone(),
                 bytes: 0..bytes.len(),
-                full_bytes: bytes.len() as u32,
-                is_deflated: false,
+                full_bytes,
+                is_deflated,
                 records: 1,
                 oldest_event: record.time,
             }],
