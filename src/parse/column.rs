@@ -132,8 +132,11 @@ impl ColumnBuilder {
 
     pub fn finish(mut self, rows: usize) -> ArrayRef {
         let is_set = &self.is_set[..rows];
-        let nulls =
-            (is_set.iter().fold(false, |any, set| any | !set)).then(|| NullBuffer::from(is_set));
+        let nulls = match is_set.iter().map(|set| u32::from(*set)).sum::<u32>() as usize {
+            count if count == rows => None,
+            0 => Some(NullBuffer::new_null(rows)),
+            _ => Some(BooleanBuffer::collect_bool(rows, |row| is_set[row]).into()),
+        };
         self.numbers.truncate(rows);
         self.decimals.truncate(rows);
         let (numbers, kind) = (self.numbers, self.kind);
@@ -189,7 +192,7 @@ fn texts(
     text: Vec<u8>,
     nulls: Option<NullBuffer>,
 ) -> ArrayRef {
-    if nulls.is_some() {
+    if nulls.is_some() && !text.is_empty() {
         let mut last = 0;
         for end in &mut ends {
             last = last.max(*end);

@@ -24,6 +24,11 @@ COLUMNS = (
 )
 FIELDS = [column.split()[0] for column in COLUMNS.split(",")]
 JSON: Keys = {"parser": "json", "columns": COLUMNS}
+EXTRAS = [f"attribute_{n}" for n in range(200 - len(FIELDS))]
+WIDE_JSON: Keys = {
+    "parser": "json",
+    "columns": COLUMNS + "".join(f", {name} {'bigint' if n % 2 else 'string'}" for n, name in enumerate(EXTRAS)),
+}
 VERSION = f"{zlib.crc32(Path(__file__).read_bytes()):08x}"
 
 
@@ -161,18 +166,15 @@ def long_lines(count: int) -> Input:
 
 
 def wide_json(count: int) -> Input:
-    extras = [f"attribute_{n}" for n in range(200 - len(FIELDS))]
-
     def lines(events: Iterator[Event]) -> Iterator[str]:
         rng = random.Random(1)
         for event in events:
-            values = (rng.randrange(10**5) if n % 2 else f"v{rng.randrange(50)}" for n in range(len(extras)))
-            items = [*event.items(), *zip(extras, values, strict=True)]
+            values = (rng.randrange(10**5) if n % 2 else f"v{rng.randrange(50)}" for n in range(len(EXTRAS)))
+            items = [*event.items(), *zip(EXTRAS, values, strict=True)]
             rng.shuffle(items)
             yield to_json(dict(items))
 
-    types = "".join(f", {name} {'bigint' if n % 2 else 'string'}" for n, name in enumerate(extras))
-    return rewritten("wide", count, lines, parser="json", columns=COLUMNS + types)
+    return rewritten("wide", count, lines, **WIDE_JSON)
 
 
 def unordered(count: int) -> Input:

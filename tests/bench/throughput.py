@@ -177,6 +177,7 @@ def odd(bench: Bench) -> None:
         "10 KB lines to Parquet": partial(rate_cells, bench, partial(inputs.long_lines, few)),
         "200 keys in varying order, all kept": partial(rate_cells, bench, partial(inputs.wide_json, few * 2)),
         "200 keys in varying order, 11 kept": partial(rate_cells, bench, partial(inputs.wide_json, few * 2), **JSON),
+        "200 columns, 11 filled": partial(rate_cells, bench, partial(plain, "json", count, **inputs.WIDE_JSON)),
         "48 hours in no order": partial(rate_cells, bench, partial(inputs.unordered, count)),
         "5,000 small files": many_files,
         "Gzipped input": partial(rate_cells, bench, lambda: inputs.gzipped(access())),

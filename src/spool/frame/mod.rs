@@ -3,8 +3,10 @@
 //! A frame is a row count, then for each column a byte of flags, a validity bitmap if it has nulls,
 //! and the values: a bitmap, little-endian numbers, or for strings each one's end and then their
 //! bytes. Strings that recur are stored once: a 16-bit key for each row and the count of distinct
-//! strings come before them. Unlike Arrow IPC it costs a few bytes a column, is filled straight
-//! from the chosen rows, and many frames read back as one batch.
+//! strings come before them. A sparse column has values only for the rows that are not null.
+//!
+//! Unlike Arrow IPC it costs a few bytes a column, is filled straight from the chosen rows, and many
+//! frames read back as one batch.
 
 mod read;
 mod write;
@@ -18,6 +20,7 @@ const _: () = assert!(cfg!(target_endian = "little"), "frames copy numbers as th
 
 const HAS_NULLS: u8 = 1;
 const HAS_KEYS: u8 = 2;
+const IS_SPARSE: u8 = 4;
 
 enum Shape {
     Bits,
@@ -54,9 +57,9 @@ mod tests {
         let mut keyed = 0;
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (nulls, distinct) = (random.u8(..5), random.i16(1..300));
+            let (nulls, distinct) = (random.u8(..9), random.i16(1..300));
             let values: Vec<Option<i16>> = (0..600)
-                .map(|_| (random.u8(..4) >= nulls).then(|| random.i16(0..distinct)))
+                .map(|_| (random.u8(..8) >= nulls).then(|| random.i16(0..distinct)))
                 .collect();
             let each = || values.iter().copied();
             let columns: Vec<ArrayRef> = vec![
@@ -81,11 +84,11 @@ mod tests {
 
             let (mut writer, mut bytes) = (FrameWriter::new(batch.columns(), true), Vec::new());
             let full_bytes = writer.write(&scattered, &mut bytes) + writer.write(&run, &mut bytes);
-            let (mut plain, mut plain_bytes) =
-                (FrameWriter::new(batch.columns(), false), Vec::new());
-            plain.write(&scattered, &mut plain_bytes);
-            plain.write(&run, &mut plain_bytes);
-            assert_eq!(full_bytes, plain_bytes.len(), "seed {seed}");
+            let (mut unkeyed, mut other) = (FrameWriter::new(batch.columns(), false), Vec::new());
+            let same = unkeyed.write(&scattered, &mut other) + unkeyed.write(&run, &mut other);
+            assert_eq!(full_bytes, same, "seed {seed}");
+            let is_sparse = batch.column(0).null_count() > 375;
+            assert_eq!(other.len() < full_bytes, is_sparse, "seed {seed}");
 
             let chosen = UInt32Array::from([scattered, run].concat());
             let expected = take_record_batch(&batch, &chosen).unwrap();

@@ -1,13 +1,15 @@
 //! Joins frames into one batch.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, make_array};
+use arrow_buffer::bit_iterator::BitIndexIterator;
 use arrow_buffer::{BooleanBufferBuilder, Buffer, MutableBuffer, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::{DataType, Field};
 
-use super::{HAS_KEYS, HAS_NULLS, Shape, shape};
+use super::{HAS_KEYS, HAS_NULLS, IS_SPARSE, Shape, shape};
 use crate::model::{Error, Result, Schema};
 
 /// One column's share of one frame.
@@ -15,8 +17,29 @@ struct Slice<'a> {
     rows: usize,
     validity: Option<&'a [u8]>,
     keys: Option<&'a [[u8; 2]]>,
-    ends: &'a [[u8; 4]],
-    values: &'a [u8],
+    ends: Cow<'a, [[u8; 4]]>,
+    values: Cow<'a, [u8]>,
+}
+
+impl Slice<'_> {
+    /// Gives the null rows of a sparse column their slots.
+    fn spread(&mut self, shape: Shape, valid: BitIndexIterator) {
+        if let Shape::Fixed(width) = shape {
+            let mut values = vec![0; self.rows * width];
+            for (row, value) in valid.zip(self.values.chunks_exact(width)) {
+                values[row * width..][..width].copy_from_slice(value);
+            }
+            self.values = values.into();
+            return;
+        }
+        let (mut ends, mut last) = (Vec::with_capacity(self.rows), [0; 4]);
+        for (row, end) in valid.zip(self.ends.iter()) {
+            ends.resize(row, last);
+            last = *end;
+        }
+        ends.resize(self.rows, last);
+        self.ends = ends.into();
+    }
 }
 
 /// Reads frames that were written for `schema`. A column with keys in any becomes a dictionary.
@@ -45,19 +68,26 @@ fn split_frames<'a>(mut bytes: &'a [u8], kinds: &[DataType]) -> Option<Vec<Vec<S
             let flags = take(1)?[0];
             let validity =
                 if flags & HAS_NULLS == 0 { None } else { Some(take(rows.div_ceil(8))?) };
+            let sparse = validity.filter(|_| flags & IS_SPARSE != 0);
+            let sparse = || sparse.map(|bits| BitIndexIterator::new(bits, 0, rows));
             let (keys, stored) = match flags & HAS_KEYS {
-                0 => (None, rows),
+                0 => (None, sparse().map_or(rows, Iterator::count)),
                 _ => (Some(take(rows * 2)?.as_chunks().0), count(take(4)?)?),
             };
             let (ends, value_bytes) = match shape(kind) {
                 Shape::Bits => (&[][..], rows.div_ceil(8)),
-                Shape::Fixed(width) => (&[][..], rows * width),
+                Shape::Fixed(width) => (&[][..], stored * width),
                 Shape::Strings => {
                     let ends = take(stored * 4)?;
-                    (ends.as_chunks().0, count(ends)?)
+                    (ends.as_chunks().0, count(ends).unwrap_or(0))
                 }
             };
-            slices.push(Slice { rows, validity, keys, ends, values: take(value_bytes)? });
+            let (ends, values) = (ends.into(), take(value_bytes)?.into());
+            let mut slice = Slice { rows, validity, keys, ends, values };
+            if let Some(valid) = sparse() {
+                slice.spread(shape(kind), valid);
+            }
+            slices.push(slice);
         }
     }
     Some(columns)
@@ -65,7 +95,7 @@ fn split_frames<'a>(mut bytes: &'a [u8], kinds: &[DataType]) -> Option<Vec<Vec<S
 
 fn join(kind: DataType, slices: &[Slice]) -> ArrayData {
     let rows = slices.iter().map(|slice| slice.rows).sum();
-    let join_bits = |bits_of: for<'a> fn(&Slice<'a>) -> Option<&'a [u8]>| {
+    let join_bits = |bits_of: for<'a> fn(&'a Slice<'_>) -> Option<&'a [u8]>| {
         let mut joined = BooleanBufferBuilder::new(rows);
         for slice in slices {
             match bits_of(slice) {
@@ -77,7 +107,7 @@ fn join(kind: DataType, slices: &[Slice]) -> ArrayData {
     };
     let data = match shape(&kind) {
         Shape::Bits => {
-            ArrayData::builder(kind).add_buffer(join_bits(|slice| Some(slice.values)).into_inner())
+            ArrayData::builder(kind).add_buffer(join_bits(|slice| Some(&slice.values)).into_inner())
         }
         Shape::Fixed(_) => ArrayData::builder(kind).add_buffer(join_values(slices)),
         Shape::Strings if slices.iter().all(|slice| slice.keys.is_none()) => {
@@ -102,7 +132,7 @@ fn trust(joined: ArrayDataBuilder) -> ArrayData {
 
 fn join_values(slices: &[Slice]) -> Buffer {
     let mut joined = MutableBuffer::new(slices.iter().map(|slice| slice.values.len()).sum());
-    slices.iter().for_each(|slice| joined.extend_from_slice(slice.values));
+    slices.iter().for_each(|slice| joined.extend_from_slice(&slice.values));
     joined.into()
 }
 

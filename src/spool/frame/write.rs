@@ -4,11 +4,12 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
+use arrow_buffer::bit_iterator::BitIndexIterator;
 use arrow_buffer::bit_util;
 use arrow_data::ArrayData;
 use foldhash::{HashMap, HashSet};
 
-use super::{HAS_KEYS, HAS_NULLS, Shape, shape};
+use super::{HAS_KEYS, HAS_NULLS, IS_SPARSE, Shape, shape};
 
 /// Strings up to this long are copied with one fixed-size move, which beats a call to `memcpy`.
 const SHORT_BYTES: usize = 48;
@@ -16,8 +17,14 @@ const SHORT_BYTES: usize = 48;
 const PROBED_ROWS: usize = 128;
 
 pub struct FrameWriter {
-    /// Each with whether to try keys for it.
-    columns: Vec<(ArrayData, bool)>,
+    columns: Vec<(ArrayData, Packing)>,
+}
+
+#[derive(Clone, Copy)]
+enum Packing {
+    Plain,
+    Keyed,
+    Sparse,
 }
 
 impl FrameWriter {
@@ -25,32 +32,57 @@ impl FrameWriter {
     pub fn new<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>, may_key: bool) -> Self {
         let column = |array: &ArrayRef| {
             let data = array.to_data();
-            let is_keyed = may_key && recurs(&data);
-            (data, is_keyed)
+            let packing = match shape(data.data_type()) {
+                Shape::Bits => Packing::Plain,
+                _ if data.null_count() > data.len() / 4 * 3 => Packing::Sparse,
+                Shape::Strings if may_key && recurs(&data) => Packing::Keyed,
+                _ => Packing::Plain,
+            };
+            (data, packing)
         };
         Self { columns: columns.into_iter().map(column).collect() }
     }
 
-    /// Appends a frame, and gives the size that it would have without keys. The rows ascend, and
-    /// there is at least one.
+    /// Appends a frame, and gives the size that it would have with every column plain. The rows
+    /// ascend, and there is at least one.
     pub fn write(&mut self, rows: &[u32], out: &mut Vec<u8>) -> usize {
         let span = rows[0] as usize..rows[rows.len() - 1] as usize + 1;
         let run = (span.len() == rows.len()).then_some(span);
         let (start, mut saved) = (out.len(), 0);
         out.extend_from_slice(&(rows.len() as u32).to_le_bytes());
-        for (column, is_keyed) in &mut self.columns {
+        for (column, packing) in &mut self.columns {
             let (flags, nulls) = (out.len(), column.nulls().filter(|it| it.null_count() > 0));
             out.push(if nulls.is_some() { HAS_NULLS } else { 0 });
-            if let Some(nulls) = nulls {
-                write_bits(nulls.validity(), nulls.offset(), rows, out);
+            match (nulls, &run) {
+                (Some(nulls), Some(run)) => {
+                    let bits = nulls.inner().slice(run.start, run.len()).sliced();
+                    out.extend_from_slice(&bits[..run.len().div_ceil(8)]);
+                }
+                (Some(nulls), None) if nulls.null_count() == nulls.len() => {
+                    grow::<1>(out, rows.len().div_ceil(8));
+                }
+                (Some(nulls), None) => write_bits(nulls.validity(), nulls.offset(), rows, out),
+                (None, _) => {}
             }
-            if *is_keyed && rows.len() >= PROBED_ROWS {
-                if let Some(bytes) = write_keyed(column, rows, out) {
-                    out[flags] |= HAS_KEYS;
-                    saved += bytes;
+            match packing {
+                Packing::Sparse => {
+                    let valid = BitIndexIterator::new(&out[flags + 1..], 0, rows.len());
+                    let present: Vec<u32> = valid.map(|index| rows[index]).collect();
+                    write_values(column, &present, None, out);
+                    out[flags] |= IS_SPARSE;
+                    let width = column.data_type().primitive_width().unwrap_or(size_of::<u32>());
+                    saved += (rows.len() - present.len()) * width;
                     continue;
                 }
-                *is_keyed = false;
+                Packing::Keyed if rows.len() >= PROBED_ROWS => {
+                    if let Some(bytes) = write_keyed(column, rows, out) {
+                        out[flags] |= HAS_KEYS;
+                        saved += bytes;
+                        continue;
+                    }
+                    *packing = Packing::Plain;
+                }
+                _ => {}
             }
             write_values(column, rows, run.clone(), out);
         }
@@ -86,7 +118,7 @@ fn strings<'a>(column: &'a ArrayData) -> impl Fn(usize) -> &'a [u8] {
 
 /// Whether a fifth of a column's first strings are repeats, or it has next to none.
 fn recurs(column: &ArrayData) -> bool {
-    if column.len() < PROBED_ROWS || !matches!(shape(column.data_type()), Shape::Strings) {
+    if column.len() < PROBED_ROWS {
         return false;
     }
     let mut values = 0;
