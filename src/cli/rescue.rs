@@ -176,7 +176,7 @@ fn commit_all(
     // Parts in doubt can all fail before the first of the others is tried.
     let in_doubt = spool.buckets().iter().filter(|state| state.sealed).count() as u64;
     let mut failures = 0;
-    while spool.usage().buckets > 0 {
+    loop {
         match committer.step(situation, &now) {
             Outcome::Failed(error, _) if failures >= in_doubt + ATTEMPTS_PER_BUCKET => {
                 return Some(error);
@@ -186,9 +186,9 @@ fn commit_all(
                 failures = 0;
                 part.iter().for_each(&mut committed);
             }
+            Outcome::Idle(_) if spool.usage().buckets == 0 => return None,
             Outcome::Idle(_) => {}
         }
         committer.retry_now();
     }
-    None
 }

@@ -15,13 +15,12 @@ pub use turns::{Turn, Turns};
 
 use crate::model::{Bucket, Error, Micros, Response, Result, SECOND};
 use crate::spool::{BucketId, BucketState, Part};
+use protocol::BATCH_PARTS_MAX;
 
 const BACKOFF_FIRST: Micros = SECOND / 10;
 const BACKOFF_MAX: Micros = 8 * SECOND;
 /// For failures that wait on an operator: each try may cost a whole upload.
 const BACKOFF_MAX_UNTIL_FIXED: Micros = 20 * SECOND;
-/// Each holds its upload open until it is published.
-const BATCH_PARTS_MAX: usize = 16;
 
 /// Commits the buckets that are due. It reads no clock and starts no thread, so it can be simulated.
 pub struct Committer {
@@ -139,6 +138,8 @@ impl Committer {
         self.recent.retain(|_, at| (0..self.policy.lateness).contains(&(now - *at)));
         let spool = self.protocol.spool();
         let buckets = spool.buckets();
+        // Setting its last chunk aside ends a bucket without a commit.
+        self.failing.retain(|id, _| buckets.binary_search_by_key(id, |state| state.id).is_ok());
         // A wait that is longer than any backoff means that the clock was set back.
         let wait = |until: Micros| if until > now + BACKOFF_MAX_UNTIL_FIXED { now } else { until };
         let allowed_at = |state: &BucketState| {
@@ -196,7 +197,9 @@ impl Committer {
         };
         let retry_at = now + backoff(attempts, longest, &mut self.random);
         self.failing.insert(state.id, Failing { attempts, since, retry_at, error: error.clone() });
-        if self.failed_in_a_row.len() < 16 && !self.failed_in_a_row.contains(&state.id) {
+        // One failed transaction fails a whole batch, but says no more about the store than one part.
+        let is_news = !matches!(self.outcomes.back(), Some(Outcome::Failed(..)));
+        if is_news && self.failed_in_a_row.len() < 16 && !self.failed_in_a_row.contains(&state.id) {
             self.failed_in_a_row.push(state.id);
         }
         self.resume_at =

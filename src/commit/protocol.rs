@@ -22,6 +22,13 @@ use crate::store::{Location, Published, Store, Upload};
 /// Encoders of large parts hold tens of megabytes each.
 static LARGE_UPLOADS: Turns = Turns::new(2);
 const LARGE_BYTES: u64 = 512 << 10;
+/// Each part of a batch holds its upload open until it is published.
+pub(super) const BATCH_PARTS_MAX: usize = 16;
+/// The most parts in a batch, and the spooled bytes from which a part keeps no others waiting.
+const LOCAL_BATCH: (usize, u64) = (BATCH_PARTS_MAX, 48 << 20);
+/// A remote upload can hold megabytes, and an object store takes a small part's bytes only when
+/// it is published.
+const REMOTE_BATCH: (usize, u64) = (4, LARGE_BYTES);
 /// With a slow store, what is uploaded is published without waiting for the rest of its batch.
 const BATCH_UPLOADING_MAX: Micros = SECOND;
 
@@ -103,19 +110,18 @@ impl Protocol {
         clock: &dyn Fn() -> Micros,
     ) -> Vec<Verdict> {
         let (mut verdicts, mut prepared, began_at) = (Vec::new(), Vec::new(), clock());
-        for state in batch {
-            let ends_batch = match self.prepare(state, size_max, clock) {
-                Ok(Some(ready)) => {
-                    prepared.push(ready);
-                    // A remote upload can hold megabytes until it is published.
-                    state.bytes >= LARGE_BYTES && !self.target.is_local()
-                }
-                other => {
-                    verdicts.push((state.id, other.map(|_| None)));
-                    true
-                }
-            };
-            if ends_batch || clock() - began_at > BATCH_UPLOADING_MAX {
+        let (parts_max, bytes_max) =
+            if self.target.is_local() { LOCAL_BATCH } else { REMOTE_BATCH };
+        for state in batch.iter().take(parts_max) {
+            let goes_alone = state.bytes >= bytes_max;
+            if goes_alone && !prepared.is_empty() {
+                break;
+            }
+            match self.prepare(state, size_max, clock) {
+                Ok(Some(ready)) => prepared.push(ready),
+                other => verdicts.push((state.id, other.map(|_| None))),
+            }
+            if goes_alone || !verdicts.is_empty() || clock() - began_at > BATCH_UPLOADING_MAX {
                 break;
             }
         }
@@ -149,7 +155,7 @@ impl Protocol {
             match self.publish(ready) {
                 Ok(part) => published.push(part),
                 Err(error) => {
-                    // No request has ever named these, so they need not be left in doubt.
+                    // No request has ever named a part that was first sealed just now.
                     let untried = prepared
                         .filter(|ready| ready.upload.is_some() && ready.part.reuploads == 0);
                     let _ =
@@ -219,7 +225,7 @@ impl Protocol {
             directory => format!("{prefix}{directory}/{name}"),
         };
         let plan = Plan { root: root.clone(), path, encoding, size_max, reuploads: 0 };
-        self.upload(state, plan, reader, clock).map(Some)
+        self.upload(state, plan, reader, clock)
     }
 
     fn upload_again(
@@ -235,7 +241,7 @@ impl Protocol {
         let Part { root, path, encoding, reuploads, .. } = sealed;
         let root = Location::parse(&root)?;
         let plan = Plan { root, path, encoding, size_max: u64::MAX, reuploads: reuploads + 1 };
-        self.upload(state, plan, reader, clock).map(Some)
+        self.upload(state, plan, reader, clock)
     }
 
     fn upload(
@@ -244,12 +250,17 @@ impl Protocol {
         plan: Plan,
         mut reader: Reader,
         clock: &dyn Fn() -> Micros,
-    ) -> Result<Prepared> {
+    ) -> Result<Option<Prepared>> {
         let store = (self.open_store)(&plan.root)?;
         self.sweep(&plan.root, &*store)?;
         let staging = format!("{}/{}.tmp", self.staging_directory, Uuid::new_v4());
         let mut file = Measured::new(store.upload(&staging, &plan.path)?);
         let rows = self.encode(state, &plan, &mut reader, &mut file)?;
+        if reader.records == 0 {
+            // Its chunks were intact a moment ago, but have been set aside.
+            self.swept.clear();
+            return self.spool.unseal(&[state.id]).map(|()| None);
+        }
         let Measured { mut upload, length, checksum } = file;
         upload.finish()?;
         if reader.bytes >= LARGE_BYTES && !state.bucket.rejects {
@@ -271,7 +282,7 @@ impl Protocol {
             reuploads: plan.reuploads,
             at: clock(),
         };
-        Ok(Prepared { part, upload: Some(upload) })
+        Ok(Some(Prepared { part, upload: Some(upload) }))
     }
 
     /// Returns the rows that a reader will count.
@@ -293,11 +304,6 @@ impl Protocol {
             if encoder.size_estimate() >= plan.size_max {
                 break;
             }
-        }
-        if reader.records == 0 {
-            return Err(Error::retry(
-                "the part's only chunks were found damaged as it was written",
-            ));
         }
         encoder.finish()?;
         Ok(rows as u64)

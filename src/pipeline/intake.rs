@@ -82,7 +82,7 @@ impl<'a> Intake<'a> {
     fn save_values(&mut self) {
         if let Some(seen) = self.sources.plan.router.new_values.take_unsaved() {
             // A full disk is reported, and waited out, where records are spooled.
-            let _ = self.sources.spool.set_note(VALUES_NOTE, &seen);
+            let _ = self.sources.spool.set_note_if_room(VALUES_NOTE, &seen);
             self.values_due = Instant::now() + VALUES_SAVED_EVERY;
         }
     }

@@ -158,8 +158,10 @@ fn checksum(key: &[u8], tags: [u8; 2], body: &[&[u8]]) -> [u8; 4] {
 /// The codec and the body, unless the chunk is damaged.
 pub(super) fn checked<'a>(key: &ChunkKey, value: &'a [u8]) -> Option<(u8, &'a [u8])> {
     let (&[version, codec, ref stored @ ..], body) = value.split_first_chunk::<HEADER_BYTES>()?;
-    (version == VERSION && *stored == checksum(&key.encode(), [version, codec], &[body]))
-        .then_some((codec, body))
+    (version == VERSION
+        && codec <= DEFLATED
+        && *stored == checksum(&key.encode(), [version, codec], &[body]))
+    .then_some((codec, body))
 }
 
 /// Appends a chunk's body to `out`. False, with `out` unchanged, if the chunk is damaged.

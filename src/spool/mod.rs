@@ -187,6 +187,14 @@ impl Spool {
         self.write(|txn| self.tables.set_note(txn, name, value))
     }
 
+    /// For a note that can be large, and must not take the room that is kept for draining.
+    pub fn set_note_if_room(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.write(|txn| {
+            self.tables.set_note(txn, name, value)?;
+            Ok(self.disk.reserve(self.tables.live_bytes(txn)?)?)
+        })
+    }
+
     fn index(&self) -> MutexGuard<'_, Index> {
         lock(&self.index)
     }

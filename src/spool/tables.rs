@@ -98,10 +98,12 @@ impl Tables {
             self.ledger.stat(txn)?,
             self.follow_ups.stat(txn)?,
         ];
-        let bytes = stats.map(|of| {
+        // A note is rewritten whole, and LMDB keeps its last two versions.
+        let notes = std::iter::repeat_n(self.notes.stat(txn)?, 3);
+        let bytes = stats.into_iter().chain(notes).map(|of| {
             (of.branch_pages + of.leaf_pages + of.overflow_pages) as u64 * u64::from(of.page_size)
         });
-        Ok(bytes.iter().sum())
+        Ok(bytes.sum())
     }
 }
 

@@ -65,7 +65,7 @@ fn split_frames<'a>(mut bytes: &'a [u8], kinds: &[DataType]) -> Option<Vec<Vec<S
         let mut take = |count: usize| bytes.split_off(..count);
         let rows = count(take(4)?)?;
         for (kind, slices) in kinds.iter().zip(&mut columns) {
-            let flags = take(1)?[0];
+            let flags = Some(take(1)?[0]).filter(|flags| *flags <= HAS_NULLS | IS_SPARSE)?;
             let validity =
                 if flags & HAS_NULLS == 0 { None } else { Some(take(rows.div_ceil(8))?) };
             let sparse = validity.filter(|_| flags & IS_SPARSE != 0);

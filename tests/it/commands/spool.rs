@@ -171,6 +171,14 @@ fn export_moves_the_spool_to_another_destination() {
 }
 
 #[test]
+fn export_counts_every_part_of_a_batch() {
+    let scratch = Scratch::new();
+    scratch.append("a.log", &numbered(0..5));
+    spool_only(&scratch, &format!("{PIPELINE}bucket = '%M'\n"));
+    scratch.expect("spool export --to rescued -c c.toml", 0, &["Exported 5 records in 5 parts"]);
+}
+
+#[test]
 fn export_leaves_a_part_in_doubt_unless_told() {
     let scratch = Scratch::new();
     scratch.configure(&format!("{PIPELINE}bucket = '%M'\n"));
