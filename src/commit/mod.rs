@@ -4,6 +4,7 @@
 mod protocol;
 mod roll;
 mod turns;
+mod upload;
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -107,7 +108,7 @@ impl Committer {
         };
         let mut batch: Vec<BucketState> = Vec::new();
         while let Some(&id) = self.queue.last().filter(|_| batch.len() < BATCH_PARTS_MAX) {
-            let state = self.protocol.spool().bucket(id);
+            let state = self.protocol.spool.bucket(id);
             if !batch.is_empty() && !batch.first().into_iter().chain(&state).all(shares) {
                 break;
             }
@@ -125,7 +126,7 @@ impl Committer {
 
     /// Whether enough buckets have failed in a row to expect the same of the rest.
     pub fn is_stuck(&self) -> bool {
-        self.failed_in_a_row.len() as u64 >= self.protocol.spool().usage().buckets.clamp(1, 4)
+        self.failed_in_a_row.len() as u64 >= self.protocol.spool.usage().buckets.clamp(1, 4)
     }
 
     /// Why some bucket is not getting through, if one is not.
@@ -136,7 +137,7 @@ impl Committer {
     /// Queues what is due, and returns when the first of the rest will be.
     fn fill_queue(&mut self, situation: Situation, now: Micros) -> Option<Micros> {
         self.recent.retain(|_, at| (0..self.policy.lateness).contains(&(now - *at)));
-        let spool = self.protocol.spool();
+        let spool = &self.protocol.spool;
         let buckets = spool.buckets();
         // Setting its last chunk aside ends a bucket without a commit.
         self.failing.retain(|id, _| buckets.binary_search_by_key(id, |state| state.id).is_ok());
@@ -155,7 +156,7 @@ impl Committer {
         for state in buckets.iter().rev() {
             let facts = roll::Facts {
                 state,
-                output_ratio: self.protocol.output_ratio(),
+                output_ratio: self.protocol.output_ratio,
                 last_commit_at: self.recent.get(&state.bucket).copied(),
                 crowds_the_spool: under_pressure && largest.is_none_or(|id| id == state.id),
             };

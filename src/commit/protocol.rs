@@ -6,22 +6,13 @@
 //!
 //! Parts of several buckets can go through the steps together, and share the two transactions.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
-use uuid::Uuid;
-
-use super::Turns;
-use crate::encode;
-use crate::model::{
-    Compression, Context, Encoding, Error, Format, Micros, ParquetTimestamps, Result, SECOND,
-};
-use crate::spool::{BucketId, BucketState, Duty, Layout, Part, Reader, Spool};
+use super::upload::LARGE_BYTES;
+use crate::model::{Compression, Encoding, Error, Micros, Result, SECOND};
+use crate::spool::{BucketId, BucketState, Duty, Part, Spool};
 use crate::store::{Location, Published, Store, Upload};
 
-/// Encoders of large parts hold tens of megabytes each.
-static LARGE_UPLOADS: Turns = Turns::new(2);
-const LARGE_BYTES: u64 = 512 << 10;
 /// Each part of a batch holds its upload open until it is published.
 pub(super) const BATCH_PARTS_MAX: usize = 16;
 /// The most parts in a batch, and the spooled bytes from which a part keeps no others waiting.
@@ -54,32 +45,22 @@ impl Target {
 }
 
 pub struct Protocol {
-    spool: Arc<Spool>,
-    open_store: OpenStore,
-    target: Target,
-    staging_directory: String,
+    pub(super) spool: Arc<Spool>,
+    pub(super) open_store: OpenStore,
+    pub(super) target: Target,
+    pub(super) staging_directory: String,
     /// Roots whose staging directory is known to be empty.
-    swept: Vec<Location>,
-    output_ratio: f64,
-}
-
-/// What an attempt has fixed before it uploads.
-struct Plan {
-    root: Location,
-    path: String,
-    encoding: Encoding,
-    /// The output size after which no more chunks are taken.
-    size_max: u64,
-    reuploads: u32,
+    pub(super) swept: Vec<Location>,
+    pub(super) output_ratio: f64,
 }
 
 /// What became of a bucket. `None` if it had no intact chunk.
 pub(super) type Verdict = (BucketId, Result<Option<Part>>);
 
 /// A part that is either in staging or, with no upload, known to be published.
-struct Prepared {
-    part: Part,
-    upload: Option<Box<dyn Upload>>,
+pub(super) struct Prepared {
+    pub(super) part: Part,
+    pub(super) upload: Option<Box<dyn Upload>>,
 }
 
 impl Protocol {
@@ -90,14 +71,6 @@ impl Protocol {
             target.encoding.is_some_and(|encoding| encoding.compression == Compression::None);
         let output_ratio = if is_plain { 0.7 } else { 0.15 };
         Self { spool, open_store, target, staging_directory, swept: Vec::new(), output_ratio }
-    }
-
-    pub(super) fn spool(&self) -> &Arc<Spool> {
-        &self.spool
-    }
-
-    pub(super) fn output_ratio(&self) -> f64 {
-        self.output_ratio
     }
 
     /// Commits each bucket's sealed part if it has one, else its oldest chunks up to `size_max`.
@@ -133,7 +106,7 @@ impl Protocol {
         let forgotten = self.spool.forget(&published, &self.target.duties);
         let done = |part: Part| (part.bucket, forgotten.clone().map(|()| Some(part)));
         verdicts.splice(..0, published.into_iter().map(done));
-        if verdicts.iter().any(failed) {
+        if verdicts.iter().any(|(_, result)| result.is_err()) {
             self.swept.clear();
         }
         verdicts
@@ -199,167 +172,5 @@ impl Protocol {
         // An earlier attempt may be the one that got there: the same records in other bytes.
         let checksum = sealed.checksum.filter(|_| length == sealed.length);
         Ok(Some(Part { length, checksum, ..sealed.clone() }))
-    }
-
-    fn upload_new(
-        &mut self,
-        state: &BucketState,
-        size_max: u64,
-        clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Prepared>> {
-        let spool = self.spool.clone();
-        let Some(reader) = Reader::open(&spool, state.id, spool.next_sequence())? else {
-            return Ok(None);
-        };
-        let Target { root, rejects, host, .. } = &self.target;
-        let (root, prefix) = match rejects {
-            _ if !state.bucket.rejects => (root, ""),
-            Some(elsewhere) => (elsewhere, ""),
-            None => (root, "_logferry/rejects/"),
-        };
-        let encoding = self.encoding_for(&reader.layout, state.bucket.rejects);
-        // Random, not counted: machine images get cloned and backups restored.
-        let name = format!("part-{host}-{}{}", Uuid::new_v4(), encode::extension(&encoding));
-        let path = match state.bucket.directory.as_str() {
-            "" => name,
-            directory => format!("{prefix}{directory}/{name}"),
-        };
-        let plan = Plan { root: root.clone(), path, encoding, size_max, reuploads: 0 };
-        self.upload(state, plan, reader, clock)
-    }
-
-    fn upload_again(
-        &mut self,
-        state: &BucketState,
-        sealed: Part,
-        clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Prepared>> {
-        let spool = self.spool.clone();
-        let Some(reader) = Reader::open(&spool, state.id, sealed.last_sequence + 1)? else {
-            return spool.unseal(&[state.id]).map(|()| None);
-        };
-        let Part { root, path, encoding, reuploads, .. } = sealed;
-        let root = Location::parse(&root)?;
-        let plan = Plan { root, path, encoding, size_max: u64::MAX, reuploads: reuploads + 1 };
-        self.upload(state, plan, reader, clock)
-    }
-
-    fn upload(
-        &mut self,
-        state: &BucketState,
-        plan: Plan,
-        mut reader: Reader,
-        clock: &dyn Fn() -> Micros,
-    ) -> Result<Option<Prepared>> {
-        let store = (self.open_store)(&plan.root)?;
-        self.sweep(&plan.root, &*store)?;
-        let staging = format!("{}/{}.tmp", self.staging_directory, Uuid::new_v4());
-        let mut file = Measured::new(store.upload(&staging, &plan.path)?);
-        let rows = self.encode(state, &plan, &mut reader, &mut file)?;
-        if reader.records == 0 {
-            // Its chunks were intact a moment ago, but have been set aside.
-            self.swept.clear();
-            return self.spool.unseal(&[state.id]).map(|()| None);
-        }
-        let Measured { mut upload, length, checksum } = file;
-        upload.finish()?;
-        if reader.bytes >= LARGE_BYTES && !state.bucket.rejects {
-            // A little low, so that the next part is cut at its size and not short of it.
-            self.output_ratio = 0.95 * length as f64 / reader.bytes as f64;
-        }
-
-        let part = Part {
-            bucket: state.id,
-            last_sequence: reader.last_sequence,
-            root: plan.root.to_string(),
-            path: plan.path,
-            staging,
-            encoding: plan.encoding,
-            records: reader.records,
-            rows,
-            length,
-            checksum: Some(checksum.finalize()),
-            reuploads: plan.reuploads,
-            at: clock(),
-        };
-        Ok(Some(Prepared { part, upload: Some(upload) }))
-    }
-
-    /// Returns the rows that a reader will count.
-    fn encode(
-        &self,
-        state: &BucketState,
-        plan: &Plan,
-        reader: &mut Reader,
-        file: &mut Measured,
-    ) -> Result<u64> {
-        let turn = (state.bytes >= LARGE_BYTES).then(|| LARGE_UPLOADS.take());
-        let mut encoder =
-            encode::encoder(&plan.encoding, &reader.layout.schema, self.spool.directory(), file)?;
-        let mut rows = 0;
-        while let Some(payload) = reader.next_payload().context(|| "cannot read the spool")? {
-            rows += payload.rows();
-            encoder.write(payload)?;
-            turn.iter().for_each(|turn| turn.made_progress());
-            if encoder.size_estimate() >= plan.size_max {
-                break;
-            }
-        }
-        encoder.finish()?;
-        Ok(rows as u64)
-    }
-
-    /// Removes what earlier attempts of this writer left, and nothing of any other writer's.
-    fn sweep(&mut self, root: &Location, store: &dyn Store) -> Result<()> {
-        if !self.swept.contains(root) {
-            for entry in store.list(&self.staging_directory)? {
-                store.remove(&format!("{}/{}", self.staging_directory, entry.name))?;
-            }
-            self.swept.push(root.clone());
-        }
-        Ok(())
-    }
-
-    /// The configured encoding, unless the records were read for one that it cannot stand in for.
-    fn encoding_for(&self, layout: &Layout, rejects: bool) -> Encoding {
-        let fits = |configured: &Encoding| {
-            !rejects && layout.holds_lines() == (configured.format == Format::Text)
-        };
-        self.target.encoding.filter(fits).unwrap_or(Encoding {
-            format: layout.format,
-            compression: layout.format.default_compression(),
-            level: None,
-            timestamps: ParquetTimestamps::Int96,
-        })
-    }
-}
-
-fn failed((_, result): &Verdict) -> bool {
-    result.is_err()
-}
-
-/// Notes the length and checksum of what passes, for the ledger.
-struct Measured {
-    upload: Box<dyn Upload>,
-    length: u64,
-    checksum: crc32fast::Hasher,
-}
-
-impl Measured {
-    fn new(upload: Box<dyn Upload>) -> Self {
-        Self { upload, length: 0, checksum: crc32fast::Hasher::new() }
-    }
-}
-
-impl Write for Measured {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.upload.write(bytes)?;
-        self.length += written as u64;
-        self.checksum.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.upload.flush()
     }
 }
