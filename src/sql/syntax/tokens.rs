@@ -3,7 +3,7 @@
 use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::too_deep;
 use crate::model::{Error, Result};
@@ -75,13 +75,17 @@ impl Dialect for Logs {
 
 /// Strings keep their escapes: see [`unescape`].
 pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    // The tokenizer ends a line, and so a `--` comment, only at a line feed.
-    let sql = sql.replace("\r\n", "\n").replace('\r', "\n");
-    let tokens = Tokenizer::new(&Logs, &sql).with_unescape(false).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| {
-        Place::from(error.location)
-            .error("a string, name or comment is not closed, or is malformed")
-    })?;
+    let mut sql = sql.to_owned();
+    let mut tokens = loop {
+        let tokens = Tokenizer::new(&Logs, &sql).with_unescape(false).tokenize_with_location();
+        let tokens = tokens.map_err(|error| {
+            Place::from(error.location)
+                .error("a string, name or comment is not closed, or is malformed")
+        })?;
+        // The tokenizer ends a `--` comment only at a line feed.
+        let Some(comment) = tokens.iter().find_map(comment_past_a_return) else { break tokens };
+        sql = sql.replacen(&comment, &comment.replacen('\r', "\n", 1), 1);
+    };
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let mut starts_query = true;
     for (index, token) in tokens.iter_mut().enumerate() {
@@ -100,6 +104,13 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             || matches!(keyword(&token.token), Keyword::ALL | Keyword::DISTINCT);
     }
     Ok(tokens)
+}
+
+fn comment_past_a_return(token: &TokenWithSpan) -> Option<String> {
+    let Token::Whitespace(Whitespace::SingleLineComment { prefix, comment }) = &token.token else {
+        return None;
+    };
+    comment.trim_end().contains('\r').then(|| format!("{prefix}{comment}"))
 }
 
 pub fn keyword(token: &Token) -> Keyword {

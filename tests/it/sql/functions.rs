@@ -174,6 +174,7 @@ fn only_the_fields_that_a_query_needs_are_read() {
 fn a_comment_ends_with_its_line_however_lines_end() {
     let table = Table::new("n int", &["1", "2"]);
     for end in ["\n", "\r\n", "\r"] {
-        assert_eq!(table.select(&format!("SELECT n FROM logs -- few{end}WHERE n > 1")), ["2"]);
+        let sql = format!("SELECT n, -- kept{end}'a\rb' AS s FROM logs --{end}WHERE n > 1");
+        assert_eq!(table.select(&sql), ["2|a\rb"]);
     }
 }
