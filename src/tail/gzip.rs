@@ -10,6 +10,11 @@ pub const MAGIC: [u8; 2] = [0x1f, 0x8b];
 const WINDOW_BITS: u8 = 15;
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// Whether a member can start with these bytes, however few they are.
+pub fn may_start(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())])
+}
+
 /// Why a gzip file ended where it should not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -115,7 +120,7 @@ impl Inflater {
                     self.input_used += input.iter().take_while(|&&byte| byte == 0).count();
                     continue;
                 }
-                (None, Some(_)) if !MAGIC.starts_with(&input[..input.len().min(MAGIC.len())]) => {
+                (None, Some(_)) if !may_start(input) => {
                     self.junk_follows = true;
                     break;
                 }

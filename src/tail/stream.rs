@@ -1,12 +1,12 @@
 //! Standard input, which has no cursor: it cannot be read again.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 use smol::channel::{Receiver, Sender};
 
 use super::framing::{self, QUIET, Sniffed, WINDOW_BYTES_MAX};
@@ -54,7 +54,37 @@ pub(super) fn decompressed<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn 
     input.by_ref().take(gzip::MAGIC.len() as u64).read_to_end(&mut magic)?;
     let is_gzip = magic == gzip::MAGIC;
     let input = io::Cursor::new(magic).chain(input);
-    Ok(if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) })
+    if !is_gzip {
+        return Ok(Box::new(input));
+    }
+    Ok(Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(CHUNK_BYTES, input))))))
+}
+
+/// Gzip members, end to end. Unlike flate2's own reader of them it allows padding and a tail of
+/// other bytes, as we do in a file.
+struct Members<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Members<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let length = member.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                return Ok(length);
+            }
+            let input = member.get_mut();
+            while input.fill_buf()?.first() == Some(&0) {
+                input.consume(1);
+            }
+            let next = input.fill_buf()?;
+            let goes_on = gzip::may_start(next);
+            if !goes_on && !next.is_empty() {
+                log::warn!("standard input has other bytes after its gzip data; they are left out");
+            }
+            self.0 =
+                self.0.take().filter(|_| goes_on).map(|done| GzDecoder::new(done.into_inner()));
+        }
+        Ok(0)
+    }
 }
 
 fn pump(input: impl Read, chunks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {

@@ -43,6 +43,23 @@ fn standard_input_is_shipped_with_inferred_columns() {
 }
 
 #[test]
+fn gzip_on_standard_input_may_have_members_padding_and_a_tail() {
+    let member = |text: &str| {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(text.as_bytes()).and_then(|()| gzip.finish()).unwrap()
+    };
+    for tail in [&b""[..], &[0; 100], b"\0not gzip"] {
+        let scratch = Scratch::new();
+        let mut command = scratch.command("ship - --bucket all --to out");
+        let mut ship = scratch.spawn(command.stdin(Stdio::piped()));
+        let bytes = [&member("one\n")[..], &[0; 3], &member("two\nthree"), tail].concat();
+        ship.input().write_all(&bytes).unwrap();
+        assert_eq!(ship.wait(0).contains("left out"), tail.ends_with(b"gzip"));
+        assert_eq!(scratch.lines("out"), ["one", "three", "two"]);
+    }
+}
+
+#[test]
 fn a_later_run_keeps_the_columns_that_the_first_inferred() {
     let scratch = Scratch::new();
     scratch.append("a.json", "{\"ts\":1772402400,\"n\":1}\n");
