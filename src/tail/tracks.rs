@@ -118,6 +118,10 @@ impl Track {
                 false => content.bytes_before(cursor)?.is_some(),
             };
         if holds {
+            // An archive that could not be read when it was passed over has its size for an offset.
+            if cursor.head.is_empty() && cursor.offset > 0 && !cursor.gzip && content.is_gzip() {
+                (cursor.role, cursor.offset) = (Role::Skipped, 0);
+            }
             cursor.head = HeadPrint::of(&opening);
             cursor.gzip = content.is_gzip();
             cursor.stamp = content.stamp;

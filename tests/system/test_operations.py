@@ -1,5 +1,6 @@
 """The service as an operator meets it: status, control, reload, metrics, and systemd's protocol."""
 
+import gzip
 import json
 import os
 import re
@@ -11,7 +12,7 @@ import time
 
 import pytest
 from harness import DEADLINE_S, ROOT, Process, run, scale, wait_for
-from harness_logs import LogWriter, assert_delivered
+from harness_logs import LogWriter, assert_delivered, generated
 from harness_servers import LOOPBACK
 
 ALERTS = ROOT / "packaging/alerts.yml"
@@ -170,12 +171,24 @@ def test_reloads_under_load_lose_and_repeat_nothing(logferry, access, other):
     print(assert_delivered(access.out, access), assert_delivered(other.out, other))
 
 
+AS_A_USER = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+
+def test_an_archive_that_was_unreadable_when_it_was_passed_over_stays_passed_over(logferry, tmp_path):
+    archive, out = tmp_path / "a.log.gz", tmp_path / "out"
+    archive.write_bytes(gzip.compress(generated("access", 100).read_bytes()))
+    logferry.configure(pipelines={"access": {"files": [archive], "start": "end", "to": out}})
+    for mode in 0, 0o644:
+        archive.chmod(mode)
+        run(*AS_A_USER, logferry.binary, "run", "--once", "--config", logferry.config, env=logferry.env)
+    assert not list(out.rglob("part-*"))
+
+
 def test_status_names_an_unreadable_log(logferry, access):
     logferry.configure(pipelines={"access": access.pipeline(files=[access.path, "/nowhere/*.log"])})
     access.write(100)
     access.path.chmod(0)
-    as_a_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    command = [*as_a_user, logferry.binary, "run", "--config", logferry.config]
+    command = [*AS_A_USER, logferry.binary, "run", "--config", logferry.config]
     logferry.processes.append(Process(command, logferry.home / "service.out", env=logferry.env))
     service = await_control(logferry, logferry.processes[-1])
     shown = await_text(logferry, service, "not being read")
