@@ -20,7 +20,7 @@ struct State {
     new_this_hour: u32,
     refused_this_hour: bool,
     seen: SeenValues,
-    /// `seen` has changed since it was last taken to be stored.
+    /// `seen` has changed since it was last stored.
     is_unsaved: bool,
 }
 
@@ -55,10 +55,10 @@ impl NewValues {
         lock(&self.state).seen = seen;
     }
 
-    /// What to [`recall`](Self::recall) after a restart, if it has changed.
-    pub fn take_unsaved(&self) -> Option<SeenValues> {
+    /// Has `store` keep what to [`recall`](Self::recall) after a restart, if that has changed.
+    pub fn save(&self, store: impl FnOnce(&SeenValues) -> bool) {
         let mut state = lock(&self.state);
-        std::mem::take(&mut state.is_unsaved).then(|| state.seen.clone())
+        state.is_unsaved = state.is_unsaved && !store(&state.seen);
     }
 
     /// Set while `max_buckets` is turning records away.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Plan;
+use super::intake::save_bucket_values;
 use super::shared::{Live, Mode, Requests, Shared};
 use super::snapshot::{file_statuses, save_status, status};
 use super::supervisor::supervise;
@@ -187,6 +188,10 @@ impl Pipeline {
     /// Ends the threads without waiting for them: one may be in a remote call.
     pub(super) fn stop(&self) {
         save_status(&self.0);
+        let spool = self.0.live().spool.clone();
+        if let Some((plan, spool)) = self.plan().zip(spool) {
+            save_bucket_values(&plan, &spool);
+        }
         self.0.command(|live| (live.stopped, live.halt) = (true, true));
     }
 

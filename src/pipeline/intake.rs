@@ -5,11 +5,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::Plan;
 use super::memory::release_memory;
 use super::round::{Round, STREAM_POLL, Sources};
 use super::shared::{Live, receive_within, until};
 use crate::model::{Micros, Result, now};
 use crate::observe::{Stage, State};
+use crate::spool::Spool;
 use crate::tail::Change;
 
 const PACE_MIN: Duration = Duration::from_secs(1);
@@ -48,7 +50,7 @@ impl<'a> Intake<'a> {
             urge: Some(Change::Renamed),
             last_seen: now(),
             after_burst: false,
-            values_due: started,
+            values_due: started + VALUES_SAVED_EVERY,
         }
     }
 
@@ -57,7 +59,8 @@ impl<'a> Intake<'a> {
         plan.router.new_values.recall(spool.note(VALUES_NOTE)?.unwrap_or_default());
         while !shared.live().halt {
             if Instant::now() >= self.values_due {
-                self.save_values();
+                save_bucket_values(plan, spool);
+                self.values_due = Instant::now() + VALUES_SAVED_EVERY;
             }
             let is_full = spool.is_full();
             let state = if is_full { State::SpoolFull } else { State::Running };
@@ -74,17 +77,8 @@ impl<'a> Intake<'a> {
                 due_in => self.await_event(due_in),
             }
         }
-        self.save_values();
+        save_bucket_values(plan, spool);
         Ok(())
-    }
-
-    /// Or after a restart every value in steady use would count against `max_buckets` at once.
-    fn save_values(&mut self) {
-        if let Some(seen) = self.sources.plan.router.new_values.take_unsaved() {
-            // A full disk is reported, and waited out, where records are spooled.
-            let _ = self.sources.spool.set_note_if_room(VALUES_NOTE, &seen);
-            self.values_due = Instant::now() + VALUES_SAVED_EVERY;
-        }
     }
 
     fn scan_in(&mut self) -> Duration {
@@ -179,6 +173,12 @@ impl<'a> Intake<'a> {
         };
         Ok(())
     }
+}
+
+/// Or after a restart every value in steady use would count against `max_buckets` at once.
+pub(super) fn save_bucket_values(plan: &Plan, spool: &Spool) {
+    // A full disk is reported, and waited out, where records are spooled.
+    plan.router.new_values.save(|seen| spool.set_note_if_room(VALUES_NOTE, seen).is_ok());
 }
 
 /// A time that was noted before, or that lies ahead because the clock was set back, is no news.
