@@ -127,12 +127,16 @@ fn plan(config: &PipelineConfig, stores: &Stores) -> Result<Plan> {
     Plan::new(config, table.as_ref(), None)
 }
 
-/// Writes through the DataNodes, but publishes nothing.
+/// Goes through every step of a commit, where no reader looks.
 fn try_write(store: &Arc<dyn Store>) -> Result<()> {
+    // Not in a directory of their own, which would outlast them and be this user's alone.
     let staging = format!("_logferry/staging/check-{}.tmp", uuid::Uuid::new_v4());
-    let written = store.upload(&staging, &staging).and_then(|mut upload| {
+    let target = format!("{staging}.done");
+    let written = store.upload(&staging, &target).and_then(|mut upload| {
         upload.write_all(b"logferry check\n")?;
-        upload.finish()
+        upload.finish()?;
+        upload.publish()
     });
-    written.and_then(|()| store.remove(&staging)).inspect_err(|_| drop(store.remove(&staging)))
+    let removed = store.remove(&staging).and_then(|()| store.remove(&target));
+    written.and(removed)
 }
