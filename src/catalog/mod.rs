@@ -1,7 +1,7 @@
 //! Tables and their partitions, in a Hive metastore or in Huawei DLI.
 //!
-//! A catalog keeps no queue and retries only briefly: the committer owns both, which is why
-//! [`Catalog::add_partitions`] must be safe to repeat.
+//! A catalog keeps no queue and retries only briefly: the spool and `pipeline::registrar` do that,
+//! so [`Catalog::add_partitions`] must be safe to repeat.
 
 mod ddl;
 mod dli;

@@ -105,7 +105,7 @@ impl Table {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Partition {
     /// Relative to the table's location and Hive-escaped: `dt=2026-03-01/app=a%2Fb`.
     pub directory: String,

@@ -7,8 +7,8 @@ use clap::Args;
 use super::grid::{fitted, natural_width, print_grid, terminal_width};
 use super::options::{AdHocFlags, ConfigFlag};
 use super::{Exit, complain, misuse, say};
+use crate::commit::part_name;
 use crate::config::{PipelineKeys, shown};
-use crate::encode;
 use crate::model::{
     Block, CellText, Context, Ending, Error, Framer, Result, Totals, now, timestamp_of,
 };
@@ -159,7 +159,7 @@ impl Sample {
             counted(read, "record"),
             grouped(rejected)
         ));
-        let name = format!("part-{host}-<uuid>{}", encode::extension(&plan.encoding));
+        let name = part_name(host, "<uuid>", &plan.encoding);
         for (directory, records) in self.directories.iter().take(DIRECTORIES_SHOWN_MAX) {
             let path = format!("{directory}/{name}");
             let path = plan

@@ -170,7 +170,7 @@ fn commit_all(
     protocol: Protocol,
     mut committed: impl FnMut(&Part),
 ) -> Option<Error> {
-    let policy = RollPolicy { size: 128 << 20, age: 0, idle: 0, lateness: 0 };
+    let policy = RollPolicy { size: RollPolicy::USUAL_SIZE, age: 0, idle: 0, lateness: 0 };
     let mut committer = Committer::new(protocol, policy, 0);
     let situation = Situation { flush_before: u64::MAX, caught_up_at: None };
     // Parts in doubt can all fail before the first of the others is tried.

@@ -122,7 +122,7 @@ fn details(
         let place = config
             .rejects
             .clone()
-            .or(plan.root.as_ref().map(|root| root.join("_logferry/rejects")));
+            .or(plan.root.as_ref().map(|root| root.join(crate::commit::REJECTS_DIRECTORY)));
         lines.push(format!(
             "{} rejected, to {}",
             counted(totals.rejected, "record"),

@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub use protocol::{OpenStore, Protocol, Target};
 pub use roll::{RollPolicy, Situation};
 pub use turns::{Turn, Turns};
+pub use upload::{REJECTS_DIRECTORY, part_name};
 
 use crate::model::{Bucket, Error, Micros, Response, Result, SECOND};
 use crate::spool::{BucketId, BucketState, Part};

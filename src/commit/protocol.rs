@@ -48,7 +48,8 @@ pub struct Protocol {
     pub(super) spool: Arc<Spool>,
     pub(super) open_store: OpenStore,
     pub(super) target: Target,
-    pub(super) staging_directory: String,
+    /// Names its staging directory.
+    pub(super) writer: String,
     /// Roots whose staging directory is known to be empty.
     pub(super) swept: Vec<Location>,
     pub(super) output_ratio: f64,
@@ -65,12 +66,12 @@ pub(super) struct Prepared {
 
 impl Protocol {
     pub fn new(spool: Arc<Spool>, open_store: OpenStore, target: Target) -> Self {
-        let staging_directory = format!("_logferry/staging/{}-{}", target.host, spool.id());
+        let writer = format!("{}-{}", target.host, spool.id());
         // Too low a guess only delays the first part; too high a one makes it small.
         let is_plain =
             target.encoding.is_some_and(|encoding| encoding.compression == Compression::None);
         let output_ratio = if is_plain { 0.7 } else { 0.15 };
-        Self { spool, open_store, target, staging_directory, swept: Vec::new(), output_ratio }
+        Self { spool, open_store, target, writer, swept: Vec::new(), output_ratio }
     }
 
     /// Commits each bucket's sealed part if it has one, else its oldest chunks up to `size_max`.

@@ -38,6 +38,9 @@ pub(super) struct Facts<'a> {
 }
 
 impl RollPolicy {
+    /// An HDFS block.
+    pub const USUAL_SIZE: u64 = 128 << 20;
+
     pub(super) fn due_at(&self, facts: &Facts, situation: Situation, now: Micros) -> Micros {
         let state = facts.state;
         let clock_went_back = state.first_spooled_at > now + MINUTE;

@@ -1,5 +1,6 @@
 //! The first step of a commit: names a part, and streams its chunks through the encoder to staging.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use uuid::Uuid;
@@ -9,11 +10,18 @@ use super::protocol::{Prepared, Protocol, Target};
 use crate::encode;
 use crate::model::{Context, Encoding, Format, Micros, ParquetTimestamps, Result};
 use crate::spool::{BucketState, Layout, Part, Reader};
-use crate::store::{Location, Store, Upload};
+use crate::store::{Location, Upload, staging_name, sweep_staging};
 
 /// Encoders of large parts hold tens of megabytes each.
 static LARGE_UPLOADS: Turns = Turns::new(2);
 pub(super) const LARGE_BYTES: u64 = 512 << 10;
+
+/// Under the root, unless `rejects` names another place.
+pub const REJECTS_DIRECTORY: &str = "_logferry/rejects";
+
+pub fn part_name(host: &str, id: impl Display, encoding: &Encoding) -> String {
+    format!("part-{host}-{id}{}", encode::extension(encoding))
+}
 
 /// What an attempt has fixed before it uploads.
 struct Plan {
@@ -38,13 +46,13 @@ impl Protocol {
         };
         let Target { root, rejects, host, .. } = &self.target;
         let (root, prefix) = match rejects {
-            _ if !state.bucket.rejects => (root, ""),
-            Some(elsewhere) => (elsewhere, ""),
-            None => (root, "_logferry/rejects/"),
+            _ if !state.bucket.rejects => (root, String::new()),
+            Some(elsewhere) => (elsewhere, String::new()),
+            None => (root, format!("{REJECTS_DIRECTORY}/")),
         };
         let encoding = self.encoding_for(&reader.layout, state.bucket.rejects);
         // Random, not counted: machine images get cloned and backups restored.
-        let name = format!("part-{host}-{}{}", Uuid::new_v4(), encode::extension(&encoding));
+        let name = part_name(host, Uuid::new_v4(), &encoding);
         let path = match state.bucket.directory.as_str() {
             "" => name,
             directory => format!("{prefix}{directory}/{name}"),
@@ -77,8 +85,11 @@ impl Protocol {
         clock: &dyn Fn() -> Micros,
     ) -> Result<Option<Prepared>> {
         let store = (self.open_store)(&plan.root)?;
-        self.sweep(&plan.root, &*store)?;
-        let staging = format!("{}/{}.tmp", self.staging_directory, Uuid::new_v4());
+        if !self.swept.contains(&plan.root) {
+            sweep_staging(&*store, &self.writer)?;
+            self.swept.push(plan.root.clone());
+        }
+        let staging = staging_name(&self.writer);
         let mut file = Measured::new(store.upload(&staging, &plan.path)?);
         let rows = self.encode(state, &plan, &mut reader, &mut file)?;
         if reader.records == 0 {
@@ -132,17 +143,6 @@ impl Protocol {
         }
         encoder.finish()?;
         Ok(rows as u64)
-    }
-
-    /// Removes what earlier attempts of this writer left, and nothing of any other writer's.
-    fn sweep(&mut self, root: &Location, store: &dyn Store) -> Result<()> {
-        if !self.swept.contains(root) {
-            for entry in store.list(&self.staging_directory)? {
-                store.remove(&format!("{}/{}", self.staging_directory, entry.name))?;
-            }
-            self.swept.push(root.clone());
-        }
-        Ok(())
     }
 
     /// The configured encoding, unless the records were read for one that it cannot stand in for.

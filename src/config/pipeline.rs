@@ -113,7 +113,7 @@ impl PipelineConfig {
             compression_level: keys.compression_level,
             parquet_timestamps: keys.parquet_timestamps,
             roll: RollPolicy {
-                size: keys.roll_size.map_or(128 << 20, |size| size.0),
+                size: keys.roll_size.map_or(RollPolicy::USUAL_SIZE, |size| size.0),
                 age: micros(keys.roll_age, 65 * MINUTE),
                 idle: micros(keys.roll_idle, 30 * MINUTE),
                 lateness: micros(keys.lateness, MINUTE),

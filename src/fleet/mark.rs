@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{HOSTS_DIRECTORY, Member, Roster};
 use crate::model::{Error, Micros, Result};
 use crate::spool::{Duty, Spool};
-use crate::store::Store;
+use crate::store::{Store, staging_name, sweep_staging};
 
 const FORMAT_VERSION: u32 = 1;
 const MARK_BYTES_MAX: u64 = 64 << 10;
@@ -129,9 +129,7 @@ impl Reporter {
 
     /// Keeps the watermark of the last run until this one has read its files.
     fn resume(&mut self) -> Result<()> {
-        for entry in self.store.list(&self.staging_directory())? {
-            self.store.remove(&format!("{}/{}", self.staging_directory(), entry.name))?;
-        }
+        sweep_staging(&*self.store, self.writer())?;
         if self.published.is_none() {
             self.published = Roster::new(self.store.clone())
                 .member(&self.name)?
@@ -142,15 +140,15 @@ impl Reporter {
     }
 
     fn replace(&mut self, path: &str, bytes: &[u8]) -> Result<Micros> {
-        let staging = format!("{}/{}.tmp", self.staging_directory(), uuid::Uuid::new_v4());
+        let staging = staging_name(self.writer());
         let replaced = self.store.replace(&staging, path, bytes);
         // After a failure there may be a staging file to sweep.
         self.resumed &= replaced.is_ok();
         replaced
     }
 
-    fn staging_directory(&self) -> String {
-        format!("_logferry/staging/{}", self.name.trim_end_matches(".json"))
+    fn writer(&self) -> &str {
+        self.name.trim_end_matches(".json")
     }
 }
 

@@ -20,9 +20,13 @@ pub struct Member {
     pub mark: Result<Mark>,
 }
 
+fn host_of(mark_name: &str) -> &str {
+    mark_name.split('@').next().unwrap_or_default()
+}
+
 impl Member {
     pub fn host(&self) -> &str {
-        self.name.split('@').next().unwrap_or_default()
+        host_of(&self.name)
     }
 
     pub fn pipeline(&self) -> &str {
@@ -121,10 +125,10 @@ impl Roster {
     /// Removes a dead host's marks.
     pub fn retire(&self, host: &str) -> Result<usize> {
         let entries = self.list()?;
-        let host_of =
-            |entry: &'_ Entry| entry.name.split('@').next().unwrap_or_default().to_owned();
-        let own: Vec<_> =
-            entries.iter().filter(|entry| host_of(entry) == host || entry.name == host).collect();
+        let own: Vec<_> = entries
+            .iter()
+            .filter(|entry| host_of(&entry.name) == host || entry.name == host)
+            .collect();
         if own.is_empty() {
             return Err(Error::retry(format!("no host `{host}` is registered there"))
                 .hint("`logferry hosts URL` lists those that are"));

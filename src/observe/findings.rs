@@ -52,7 +52,6 @@ type CauseAndStep = (String, &'static str);
 fn of_problem(problem: &Problem, status: &Status) -> CauseAndStep {
     let (effect, next_step) = match problem.stage {
         Stage::Config => ("Cannot start", "`logferry check --connect` says what to fix."),
-        Stage::Tail => ("Cannot read", "`logferry check --connect` tests access to the logs."),
         Stage::Bucket => ("Cannot bucket", "`logferry preview` shows where records would go."),
         Stage::Spool => (
             "Cannot use the spool",

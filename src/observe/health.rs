@@ -18,7 +18,6 @@ const SILENCE_MAX: Micros = HOUR;
 pub enum Stage {
     #[default]
     Config,
-    Tail,
     Bucket,
     Spool,
     Commit,
@@ -27,20 +26,12 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 7] = [
-        Self::Config,
-        Self::Tail,
-        Self::Bucket,
-        Self::Spool,
-        Self::Commit,
-        Self::Catalog,
-        Self::Watermark,
-    ];
+    pub const ALL: [Self; 6] =
+        [Self::Config, Self::Bucket, Self::Spool, Self::Commit, Self::Catalog, Self::Watermark];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Config => "config",
-            Self::Tail => "tail",
             Self::Bucket => "bucket",
             Self::Spool => "spool",
             Self::Commit => "commit",

@@ -158,7 +158,7 @@ mod tests {
         for sample in [
             r#"logferry_records_total{pipeline="a\"\n",outcome="rejected"} 7"#,
             r#"logferry_errors_total{pipeline="a\"\n",stage="commit"} 3"#,
-            r#"logferry_errors_total{pipeline="a\"\n",stage="tail"} 0"#,
+            r#"logferry_errors_total{pipeline="a\"\n",stage="spool"} 0"#,
             r#"logferry_spool_age_seconds{pipeline="a\"\n"} 60"#,
         ] {
             assert!(text.lines().any(|line| line == sample), "no {sample} in\n{text}");

@@ -46,7 +46,7 @@ pub struct Spool {
     env: Env<WithoutTls>,
     tables: Tables,
     disk: Disk,
-    /// Held through every write transaction, so that it never disagrees with the tables.
+    /// Held through every transaction that changes what it holds, so that the two never disagree.
     index: Mutex<Index>,
 }
 

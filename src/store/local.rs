@@ -95,7 +95,6 @@ impl Store for Local {
             entries.push(Entry {
                 name: entry.file_name().to_string_lossy().into_owned(),
                 is_directory: metadata.is_dir(),
-                length: if metadata.is_dir() { 0 } else { metadata.len() },
                 modified: micros_of(metadata.modified()?),
             });
         }

@@ -11,6 +11,7 @@ mod object;
 mod options;
 mod reactor;
 mod rooted;
+mod staging;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{Read, Write};
@@ -18,6 +19,7 @@ use std::sync::{Arc, Mutex};
 
 pub use location::Location;
 pub use options::StoreOptions;
+pub use staging::{staging_name, sweep_staging};
 
 use crate::model::{Access, Context, Micros, Result, lock};
 
@@ -65,7 +67,6 @@ pub enum Published {
 pub struct Entry {
     pub name: String,
     pub is_directory: bool,
-    pub length: u64,
     /// By the store's clock.
     pub modified: Micros,
 }

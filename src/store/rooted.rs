@@ -99,7 +99,7 @@ impl Write for CheckedUpload {
         Ok(bytes.len())
     }
 
-    /// Only `finish` promises anything.
+    /// Only `publish` promises anything.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }

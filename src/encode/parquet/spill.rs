@@ -1,9 +1,9 @@
 //! Holds a row group's finished pages: the first in memory, the rest in a file with no name.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::mem;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -42,12 +42,7 @@ impl Spill {
 
 impl Shared {
     fn file(&self) -> io::Result<&File> {
-        let create = || {
-            let path = self.directory.join(format!("pages-{}.tmp", uuid::Uuid::new_v4()));
-            let mut options = File::options();
-            let file = options.read(true).write(true).create_new(true).mode(0o600).open(&path)?;
-            fs::remove_file(path).map(|()| file)
-        };
+        let create = || tempfile::tempfile_in(&self.directory);
         self.file.get_or_init(create).as_ref().map_err(|error| error.kind().into())
     }
 

@@ -153,7 +153,6 @@ impl Store for Hdfs {
             entries.extend(files.iter().map(|file| Entry {
                 name: file.path.rsplit('/').next().unwrap_or_default().to_owned(),
                 is_directory: file.isdir,
-                length: file.length as u64,
                 modified: modified(file),
             }));
             // Not `Session::call`: after an error the iterator ends as if it were complete.

@@ -93,7 +93,6 @@ impl ObjectStore {
             let entry = Entry {
                 name: found.name().trim_end_matches('/').to_owned(),
                 is_directory: metadata.is_dir(),
-                length: metadata.content_length(),
                 modified: modified(metadata).unwrap_or_default(),
             };
             if !is_itself && !goes_on(entry) {

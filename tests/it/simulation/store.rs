@@ -127,14 +127,9 @@ impl Store for FaultyStore {
     fn list(&self, directory: &str) -> Result<Vec<Entry>> {
         let prefix = self.url(directory) + "/";
         self.call(false, move |world| {
-            let entries = world.files.iter().filter_map(|(url, (bytes, modified))| {
+            let entries = world.files.iter().filter_map(|(url, (_, modified))| {
                 let name = url.strip_prefix(&prefix)?.to_owned();
-                Some(Entry {
-                    name,
-                    is_directory: false,
-                    length: bytes.len() as u64,
-                    modified: *modified,
-                })
+                Some(Entry { name, is_directory: false, modified: *modified })
             });
             Ok(entries.collect())
         })

@@ -165,15 +165,15 @@ fn names_are_taken_literally(site: Site) {
     assert!(store.upload(&new_staging(), "top/../../outside").is_err());
 }
 
-fn a_listing_has_one_level_with_lengths_and_times(site: Site) {
+fn a_listing_has_one_level_with_times(site: Site) {
     let store = site.open();
     assert_eq!(store.list("").unwrap(), []);
     for (path, length) in [("a/file", 3), ("a/deep/er/file", 4), ("ab/file", 5)] {
         put(&*store, path, &content(length)).unwrap();
     }
     let entries = store.list("a").unwrap();
-    let facts: Vec<_> = entries.iter().map(|e| (&*e.name, e.is_directory, e.length)).collect();
-    assert_eq!(facts, [("deep", true, 0), ("file", false, 3)]);
+    let facts: Vec<_> = entries.iter().map(|e| (&*e.name, e.is_directory)).collect();
+    assert_eq!(facts, [("deep", true), ("file", false)]);
     assert!((entries[1].modified - now()).abs() < 30 * MINUTE);
     assert_eq!(store.list("a/missing").unwrap(), []);
 }
@@ -224,7 +224,7 @@ macro_rules! conformance {
                 a_publish_that_applies_late_changes_nothing
                 an_upload_whose_staging_was_swept_is_whole_or_absent
                 names_are_taken_literally
-                a_listing_has_one_level_with_lengths_and_times
+                a_listing_has_one_level_with_times
                 removing_a_missing_file_is_fine
                 a_replaced_file_is_never_missing_or_mixed
             );
