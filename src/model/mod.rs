@@ -7,6 +7,7 @@ mod lock;
 mod record;
 mod scalar;
 mod schema;
+mod short;
 mod source;
 mod sync;
 mod task;
@@ -20,6 +21,7 @@ pub use lock::lock;
 pub use record::{Bucket, Parsed, RecordSpan, Reject};
 pub use scalar::{CellText, parse_boolean, parse_decimal, write_decimal};
 pub use schema::{Column, ColumnType, Schema};
+pub use short::{SHORT_BYTES, append_from};
 pub use source::{
     BLOCK_BYTES, Block, CursorChange, CursorKey, Ending, Framer, Origin, RECORD_BYTES_MAX,
 };

@@ -9,10 +9,8 @@ use arrow_array::types::{
 use arrow_array::{ArrayRef, BinaryArray, BooleanArray, PrimitiveArray, StringArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
-use crate::model::{ColumnType, parse_boolean, parse_decimal};
-
-/// Text up to this long is copied with one fixed-size move: `memcpy` branches on the length.
-const SHORT_BYTES: usize = 64;
+use super::scan::onward_from;
+use crate::model::{ColumnType, SHORT_BYTES, append_from, parse_boolean, parse_decimal};
 
 pub struct ColumnBuilder {
     pub kind: ColumnType,
@@ -55,14 +53,7 @@ impl ColumnBuilder {
     #[inline(always)]
     pub fn set_text(&mut self, row: usize, text: &str, block: &[u8]) {
         self.last_start = self.text.len();
-        let at = text.as_ptr().addr().wrapping_sub(block.as_ptr().addr());
-        match block.get(at..).and_then(<[u8]>::first_chunk::<SHORT_BYTES>) {
-            Some(padded) if text.len() <= SHORT_BYTES => {
-                self.text.extend_from_slice(padded);
-                self.text.truncate(self.last_start + text.len());
-            }
-            _ => self.text.extend_from_slice(text.as_bytes()),
-        }
+        append_from(&mut self.text, onward_from(text, block), text.len());
         self.ends[row + 1] = self.text.len() as i32;
         self.is_set[row] = true;
     }
@@ -211,6 +202,9 @@ fn texts(
 /// Takes `12.0` and `1e3` too, which are whole numbers.
 #[inline(always)]
 fn integer(text: &[u8]) -> Option<i64> {
+    if let Some(usual) = four_to_eight_digits(text) {
+        return Some(usual);
+    }
     let digit =
         |sum: i64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0'));
     if (1..=18).contains(&text.len())
@@ -222,9 +216,44 @@ fn integer(text: &[u8]) -> Option<i64> {
     value.try_into().ok().filter(|_| is_exact)
 }
 
+/// With no branch on the length, which ids and sizes make hard to predict.
+#[inline(always)]
+fn four_to_eight_digits(text: &[u8]) -> Option<i64> {
+    let missing = 8_usize.checked_sub(text.len())?;
+    let [head, tail] = [text.first_chunk()?, text.last_chunk()?]
+        .map(|four| u64::from(u32::from_le_bytes(*four) ^ u32::from_le_bytes(*b"0000")));
+    let digits = head << (8 * missing) | tail << 32;
+    // A byte overflows into its top bit unless it is a digit.
+    if (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
+}
+
 /// Infinity is taken only where it is spelled out, not where a number overflows.
 #[inline]
 fn float<T: fast_float2::FastFloat>(text: &[u8], is_finite: fn(T) -> bool) -> Option<T> {
     let value = fast_float2::parse(text).ok()?;
     (is_finite(value) || !text.iter().any(u8::is_ascii_digit)).then_some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_way_to_an_integer_takes_just_digits() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let length = random.usize(..11);
+            let byte =
+                |_| if random.u8(..12) == 0 { random.u8(..) } else { random.u8(b'0'..=b'9') };
+            let text: Vec<u8> = (0..length).map(byte).collect();
+            let is_usual = (4..=8).contains(&length) && text.iter().all(u8::is_ascii_digit);
+            let expected = is_usual.then(|| str::from_utf8(&text).unwrap().parse().unwrap());
+            assert_eq!(four_to_eight_digits(&text), expected, "{text:?}");
+        }
+    }
 }

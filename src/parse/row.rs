@@ -7,7 +7,7 @@ use arrow_array::ArrayRef;
 use super::column::ColumnBuilder;
 use super::lines::Lines;
 use super::plan::{NOT_TIME, Plan, Target};
-use super::scan::{excerpt, find_special};
+use super::scan::{excerpt, find_special, onward_from};
 use super::time::{Clock, DAY, Previous, Stamp, StampReader, TimeFormat};
 use crate::model::{ColumnType, Micros};
 
@@ -58,6 +58,15 @@ impl<'a> Row<'a> {
             misfit: None,
             extra: plan.extra.map(|_| String::new()),
         }
+    }
+
+    /// `text` and, if it is a part of the block, all that follows it there.
+    #[inline(always)]
+    pub fn onward_from<'t>(&self, text: &'t str) -> &'t [u8]
+    where
+        'a: 't,
+    {
+        onward_from(text, self.block)
     }
 
     /// Sets one of the parser's own fields.

@@ -29,6 +29,13 @@ fn gather(flags: [u8; 16]) -> u32 {
     half(flags as u64) | half((flags >> 64) as u64) << 8
 }
 
+/// `text` and, if it is a part of `block`, all that follows it there.
+#[inline(always)]
+pub fn onward_from<'a>(text: &'a str, block: &'a [u8]) -> &'a [u8] {
+    let at = text.as_ptr().addr().wrapping_sub(block.as_ptr().addr());
+    block.get(at..).filter(|onward| onward.len() >= text.len()).unwrap_or(text.as_bytes())
+}
+
 /// The index of the first byte at or after `from` that is of `class`.
 #[inline(always)]
 pub fn find_by(bytes: &[u8], mut from: usize, class: impl Fn(u8) -> bool + Copy) -> Option<usize> {
@@ -45,13 +52,12 @@ pub fn find_by(bytes: &[u8], mut from: usize, class: impl Fn(u8) -> bool + Copy)
     (found != 0).then(|| from + found.trailing_zeros() as usize)
 }
 
-/// The same for the end of a longer value. Its length decides a branch only every 48 bytes.
+/// The same for the end of a longer value. Its length decides a branch only every 32 bytes.
 #[inline(always)]
 pub fn find_far(bytes: &[u8], mut from: usize, class: impl Fn(u8) -> bool + Copy) -> Option<usize> {
-    while let Some([a, b, c]) = bytes.get(from..from + 48).map(|window| window.as_chunks().0) {
-        let [a, b, c] = [mask(a, class), mask(b, class), mask(c, class)].map(u64::from);
-        match a | b << 16 | c << 32 {
-            0 => from += 48,
+    while let Some([low, high, ..]) = bytes.get(from..).map(|rest| rest.as_chunks().0) {
+        match mask(low, class) | mask(high, class) << 16 {
+            0 => from += 32,
             found => return Some(from + found.trailing_zeros() as usize),
         }
     }
@@ -66,7 +72,8 @@ pub fn find(bytes: &[u8], from: usize, wanted: u8) -> Option<usize> {
 /// The first quote, backslash or control character: where the plain text of a string ends.
 #[inline(always)]
 pub fn find_special(bytes: &[u8], from: usize) -> Option<usize> {
-    find_far(bytes, from, |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '))
+    // Flipping that bit swaps the quote with the space, and keeps the controls below both.
+    find_far(bytes, from, |byte| (byte ^ 2 <= b' ') | (byte == b'\\'))
 }
 
 /// The first quote that no backslash escapes.

@@ -32,7 +32,7 @@ use crate::model::{Compression, Encoding, Error, Payload, Result, Schema, Task};
 pub const DEFINITION: Definition =
     Definition { extension: ".parquet", compresses_inside: true, open, count_rows };
 
-const ROUND_BYTES: usize = 1536 << 10;
+const ROUND_BYTES: usize = 3 << 20;
 
 fn open<'a>(
     encoding: &Encoding,

@@ -62,33 +62,38 @@ impl Scanner<'_> {
         depth: usize,
         row: &mut Row,
     ) -> Scanned {
-        let bytes = text.as_bytes();
-        let (mut at, mut id) = (start, parent);
+        // Searches run on into the next record, which spares the last values a slower way.
+        let (bytes, onward) = (text.as_bytes(), row.onward_from(text));
+        let (mut at, mut id, mut likely) = (start, parent, self.keys.get(parent).first_child);
         loop {
             // A key is remembered with all from the mark before it to its value, so that one
             // comparison takes the comma, the key, the colon and any spaces.
-            id = match self.keys.expected(parent, id, bytes, at) {
-                Some(id) => id,
-                None => {
+            let key = match self.keys.expected(likely, onward, at) {
+                Some(key) if at + key.written.bytes().len() <= bytes.len() => {
+                    id = likely;
+                    key
+                }
+                _ => {
                     let mark = skip_space(bytes, at);
                     let next = skip_space(bytes, mark + 1);
-                    match (bytes.get(mark), bytes.get(next)) {
+                    id = match (bytes.get(mark), bytes.get(next)) {
                         (Some(b'}'), _) if at > start => return Ok(mark + 1),
                         (_, Some(b'}')) if at == start => return Ok(next + 1),
                         (Some(b','), _) => self.key(text, at, next, parent, id)?,
                         _ if at == start => self.key(text, at, next, parent, id)?,
                         _ => return Err(mark),
-                    }
+                    };
+                    self.keys.get(id)
                 }
             };
-            let key = self.keys.get(id);
             let (target, mut from) = (key.target, at + key.written.bytes().len());
+            likely = key.next;
             if bytes.get(from).is_some_and(|&byte| byte <= b' ') {
                 from = skip_space(bytes, from);
             }
             let (end, is_placed) = match bytes.get(from) {
                 Some(b'"') => self.string(
-                    text,
+                    (text, onward),
                     from,
                     #[inline(always)]
                     |value| row.place(target, value, NULL_WORDS),
@@ -148,11 +153,12 @@ impl Scanner<'_> {
     #[inline(always)]
     fn string<T>(
         &mut self,
-        text: &str,
+        (text, onward): (&str, &[u8]),
         start: usize,
         take: impl FnOnce(&str) -> T,
     ) -> Scanned<(usize, T)> {
-        let stop = find_special(text.as_bytes(), start + 1).ok_or(text.len())?;
+        let stop =
+            find_special(onward, start + 1).filter(|at| *at < text.len()).ok_or(text.len())?;
         if text.as_bytes()[stop] == b'"' {
             return Ok((stop + 1, take(&text[start + 1..stop])));
         }

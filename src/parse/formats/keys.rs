@@ -24,8 +24,8 @@ pub struct Key {
     pub has_targets_under: bool,
     name: String,
     /// The key that last came after this one, and the one that last came first within it.
-    next: KeyId,
-    first_child: KeyId,
+    pub next: KeyId,
+    pub first_child: KeyId,
     children: HashMap<Box<[u8]>, KeyId>,
 }
 
@@ -58,19 +58,10 @@ impl<'a> Keys<'a> {
         &self.keys[id]
     }
 
-    /// The key at `at`, if it is the one that followed `previous` last time. Before an object's
-    /// first key, `previous` is its `parent`.
+    /// The key `id`, if that is what stands at `at`.
     #[inline(always)]
-    pub fn expected(
-        &self,
-        parent: KeyId,
-        previous: KeyId,
-        text: &[u8],
-        at: usize,
-    ) -> Option<KeyId> {
-        let before = &self.keys[previous];
-        let id = if previous == parent { before.first_child } else { before.next };
-        (id != ROOT && self.keys[id].written.is_at(text, at)).then_some(id)
+    pub fn expected(&self, id: KeyId, text: &[u8], at: usize) -> Option<&Key> {
+        self.keys.get(id).filter(|key| id != ROOT && key.written.is_at(text, at))
     }
 
     /// Finds or learns the key that is `written`, and expects it after `previous` from now on.

@@ -20,15 +20,12 @@ impl Format for Logfmt {
 
 fn read(text: &str, keys: &mut Keys, tape: &mut Vec<u8>, row: &mut Row) -> Result<(), String> {
     let bytes = text.as_bytes();
-    let (mut id, mut has_pair) = (ROOT, false);
+    let (mut id, mut likely, mut has_pair) = (ROOT, keys.get(ROOT).first_child, false);
     let mut at = skip(bytes, 0, u8::is_ascii_whitespace);
     while at < bytes.len() {
-        id = match keys
-            .expected(ROOT, id, bytes, at)
-            .filter(|&id| keys.get(id).written.bytes().ends_with(b"="))
-        {
-            Some(id) => id,
-            None => {
+        id = match keys.expected(likely, bytes, at) {
+            Some(key) if key.written.bytes().ends_with(b"=") => likely,
+            _ => {
                 let end = skip(bytes, at, |byte| {
                     !matches!(byte, b'=' | b'"') && !byte.is_ascii_whitespace()
                 });
@@ -39,7 +36,9 @@ fn read(text: &str, keys: &mut Keys, tape: &mut Vec<u8>, row: &mut Row) -> Resul
                 keys.find(ROOT, id, written, &text[at..end])
             }
         };
-        let (target, start) = (keys.get(id).target, at + keys.get(id).written.bytes().len());
+        let key = keys.get(id);
+        let (target, start) = (key.target, at + key.written.bytes().len());
+        likely = key.next;
         let end = if let Some(name) = text[at..start].strip_suffix('=') {
             has_pair = true;
             value(text, start, tape, |value| row.named(target, name, value)).ok_or_else(|| {

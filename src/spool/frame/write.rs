@@ -10,9 +10,8 @@ use arrow_data::ArrayData;
 use foldhash::{HashMap, HashSet};
 
 use super::{HAS_KEYS, HAS_NULLS, IS_SPARSE, Shape, shape};
+use crate::model::{SHORT_BYTES, append_from};
 
-/// Strings up to this long are copied with one fixed-size move, which beats a call to `memcpy`.
-const SHORT_BYTES: usize = 48;
 /// So many values show whether a column's strings recur, and a shorter frame is not worth keys.
 const PROBED_ROWS: usize = 128;
 
@@ -195,16 +194,8 @@ fn write_strings(column: &ArrayData, rows: &[u32], run: Option<Range<usize>>, ou
         return out
             .extend_from_slice(&bytes[offsets[run.start] as usize..offsets[run.end] as usize]);
     }
-    let mut at = out.len();
-    out.resize(at + total + SHORT_BYTES, 0);
+    out.reserve(total + SHORT_BYTES);
     for value in rows.iter().map(extent) {
-        match bytes[value.start..].first_chunk::<SHORT_BYTES>() {
-            Some(padded) if value.len() <= SHORT_BYTES => {
-                out[at..at + SHORT_BYTES].copy_from_slice(padded)
-            }
-            _ => out[at..at + value.len()].copy_from_slice(&bytes[value.clone()]),
-        }
-        at += value.len();
+        append_from(out, &bytes[value.start..], value.len());
     }
-    out.truncate(at);
 }
