@@ -26,18 +26,26 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(logferry, tmp_path):
     text = {"files": [tmp_path / "a.log"], "to": tmp_path / "text", **eager}
     typed = {"files": [tmp_path / "b.log"], "to": tmp_path / "typed", "parser": "nginx", **eager}
     logferry.configure(pipelines={"text": text, "typed": typed})
+
+    def uploads():
+        """The parts in staging. Marks pass through directories with an @ in their names."""
+        return {path for out in ("text", "typed") for path in staged(tmp_path / out) if "@" not in path.parent.name}
+
     caught_uploading = 0
     with (
         LogWriter(tmp_path / "a.log", "log4j", per_second=2000, records_per_hour=300) as traces,
         LogWriter(tmp_path / "b.log", "access", per_second=2000, records_per_hour=300) as requests,
     ):
-        for _ in range(kills):
-            service = logferry.start()
-            service.wait_for(lambda s=service: "is running" in s.output, "the start")
+        for kill in range(kills):
+            earlier, service = uploads(), logferry.start()
+            # A commit is over in milliseconds, so every other kill waits for one to begin.
+            if kill % 2:
+                wait_for(lambda earlier=earlier: uploads() - earlier, "an upload", interval=0.001)
             # The moment of the kill is what is random here.
-            time.sleep(rng.random() ** 2 * 0.08)
+            time.sleep(rng.random() ** 2 * (0.03 if kill % 2 else 0.12))
+            assert service.running, service.output
             service.kill()
-            caught_uploading += bool(staged(tmp_path / "text") or staged(tmp_path / "typed"))
+            caught_uploading += bool(uploads() - earlier)
     traces.write(1)
     requests.write(1)
     logferry.command("run", "--once")
