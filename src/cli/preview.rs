@@ -16,8 +16,7 @@ use crate::observe::words::{counted, grouped};
 use crate::parse::{self, Previous};
 use crate::pipeline::{Plan, Refined, TableLink, infer_columns, sample_heads};
 use crate::store::Stores;
-use crate::tail::Head;
-use crate::tail::Input;
+use crate::tail::{Head, Input};
 
 const REJECTS_SHOWN_MAX: usize = 5;
 const DIRECTORIES_SHOWN_MAX: usize = 5;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use indicatif::ProgressStyle;
 
 use super::say;
+use crate::commit::REJECTS_DIRECTORY;
 use crate::config::shown;
 use crate::model::{Error, Totals};
 use crate::observe::PipelineStatus;
@@ -119,10 +120,8 @@ fn details(
         lines.push(format!("{} filtered out", counted(totals.filtered, "record")));
     }
     if totals.rejected > 0 {
-        let place = config
-            .rejects
-            .clone()
-            .or(plan.root.as_ref().map(|root| root.join(crate::commit::REJECTS_DIRECTORY)));
+        let place =
+            config.rejects.clone().or(plan.root.as_ref().map(|root| root.join(REJECTS_DIRECTORY)));
         lines.push(format!(
             "{} rejected, to {}",
             counted(totals.rejected, "record"),

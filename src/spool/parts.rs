@@ -137,7 +137,7 @@ impl Spool {
     fn delete_chunks(&self, txn: &mut RwTxn, range: (Bound<&[u8]>, Bound<&[u8]>)) -> Result<()> {
         let mut chunks = self.tables.chunks.range_mut(txn, &range)?;
         while let Some((_, value)) = chunks.next().transpose()? {
-            self.disk.note_read(&value[..value.len().min(1)]);
+            self.disk.note_read(&value[..0]);
             // SAFETY: no reference to the entry is held.
             unsafe { chunks.del_current() }?;
         }

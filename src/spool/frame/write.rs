@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::bit_iterator::BitIndexIterator;
-use arrow_buffer::bit_util;
+use arrow_buffer::{NullBuffer, bit_util};
 use arrow_data::ArrayData;
 use foldhash::{HashMap, HashSet};
 
@@ -52,16 +52,8 @@ impl FrameWriter {
         for (column, packing) in &mut self.columns {
             let (flags, nulls) = (out.len(), column.nulls().filter(|it| it.null_count() > 0));
             out.push(if nulls.is_some() { HAS_NULLS } else { 0 });
-            match (nulls, &run) {
-                (Some(nulls), Some(run)) => {
-                    let bits = nulls.inner().slice(run.start, run.len()).sliced();
-                    out.extend_from_slice(&bits[..run.len().div_ceil(8)]);
-                }
-                (Some(nulls), None) if nulls.null_count() == nulls.len() => {
-                    grow::<1>(out, rows.len().div_ceil(8));
-                }
-                (Some(nulls), None) => write_bits(nulls.validity(), nulls.offset(), rows, out),
-                (None, _) => {}
+            if let Some(nulls) = nulls {
+                write_validity(nulls, rows, run.clone(), out);
             }
             match packing {
                 Packing::Sparse => {
@@ -86,6 +78,17 @@ impl FrameWriter {
             write_values(column, rows, run.clone(), out);
         }
         out.len() - start + saved
+    }
+}
+
+fn write_validity(nulls: &NullBuffer, rows: &[u32], run: Option<Range<usize>>, out: &mut Vec<u8>) {
+    let bytes = rows.len().div_ceil(8);
+    match run {
+        Some(run) => {
+            out.extend_from_slice(&nulls.inner().slice(run.start, run.len()).sliced()[..bytes])
+        }
+        None if nulls.null_count() == nulls.len() => out.resize(out.len() + bytes, 0),
+        None => write_bits(nulls.validity(), nulls.offset(), rows, out),
     }
 }
 
